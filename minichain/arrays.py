@@ -1,8 +1,9 @@
-"""The types that ops are written in."""
+"""The types that ops are written in, and where an array lives."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
@@ -19,3 +20,35 @@ def as_tuple(values: Any) -> tuple[Any, ...]:
 
 def name_of(function: Function) -> str:
     return getattr(function, "__name__", type(function).__name__)
+
+
+class Resident:
+    """An array that lives on a device, such as `opencl.DeviceArray`, and stands in for NumPy's."""
+
+    __slots__ = ()
+    device: Any
+
+
+def device_of(values: Any) -> Any:
+    """None stands for the host."""
+    return values.device if isinstance(values, Resident) else None
+
+
+def as_array(values: Any, dtype: Any = None) -> Array:
+    """As `np.asarray`, but an array on a device stays there."""
+    if not isinstance(values, Resident):
+        return np.asarray(values, dtype)
+    array: Any = values
+    return array if dtype is None else array.astype(dtype, copy=False)
+
+
+def to_device(values: Any, device: Any) -> Array:
+    """The array on `device`, or on the host for None or "cpu". Copied only if it must move."""
+    if device_of(values) is device is not None:
+        return values
+    host = values.numpy() if hasattr(values, "numpy") else np.asarray(values)
+    if device in (None, "cpu"):
+        return host
+    if not hasattr(device, "array"):
+        raise TypeError(f'to: {device!r} is no device. Pass opencl.device(), or "cpu".')
+    return device.array(host)

@@ -16,7 +16,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save as to_bytes
 
-from minichain.arrays import Shape
+from minichain.arrays import Shape, to_device
 from minichain.nn.module import Module, misfits
 from minichain.optim import Optimizer
 from minichain.seeding import generator
@@ -46,7 +46,7 @@ def save(path: str | os.PathLike[str], model: Module, optimizer: Optimizer | Non
             }
         )
     # safetensors writes an array's memory as it lies, whatever its strides.
-    contiguous = {key: np.asarray(array, order="C") for key, array in arrays.items()}
+    contiguous = {key: np.asarray(to_device(a, None), order="C") for key, a in arrays.items()}
     _replace(Path(path).resolve(), to_bytes(contiguous, metadata))
 
 

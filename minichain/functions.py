@@ -1,14 +1,15 @@
 """The ops, on Tensors. Each also takes a plain array wherever it takes a Tensor."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from minichain import ops
-from minichain.arrays import Array
+from minichain.arrays import Array, Function, as_array, device_of, to_device
 from minichain.seeding import generator
-from minichain.swapping import current
-from minichain.tensor import Tensor, TensorLike, apply
+from minichain.swapping import is_swapped
+from minichain.tensor import Tensor, TensorLike, apply, data_of
 from minichain.windows import Size, pair
 
 __all__ = [
@@ -58,13 +59,27 @@ def split_axis(
     return apply(ops.split_axis, x, indices_or_sections=indices_or_sections, axis=axis)
 
 
-def linear(x: TensorLike, W: TensorLike, b: "TensorLike | None" = None) -> Tensor:
+def _activated(op: Function, activation: Function | None, *args: Any, **options: Any) -> Tensor:
+    """`op` on (x, W, b), then an activation layer: as one op, if W's device can fuse the two."""
+    device, formula = device_of(data_of(args[1])), getattr(activation, "formula", None)
+    if device and formula and (fused := device.fused_with(op, *formula)):
+        return apply(fused, *args, **options)
+    y = apply(op, *args, **options)
+    return y if activation is None else activation(y)
+
+
+def linear(
+    x: TensorLike, W: TensorLike, b: "TensorLike | None" = None, activation: Function | None = None
+) -> Tensor:
     """x may have more leading axes than N, such as (T, N, in)."""
     shape = np.shape(x)
     if len(shape) > 2 and shape[-1:] == np.shape(W)[1:]:
+        # An activation such as a softmax cares which axes it is given.
+        early = activation if getattr(activation, "formula", None) else None
         rows = apply(ops.reshape, x, shape=(-1, shape[-1]))
-        return apply(ops.linear, rows, W, b).reshape(*shape[:-1], -1)
-    return apply(ops.linear, x, W, b)
+        y = linear(rows, W, b, early).reshape(*shape[:-1], -1)
+        return y if activation is early else activation(y)  # type: ignore[misc]
+    return _activated(ops.linear, activation, x, W, b)
 
 
 def relu(x: TensorLike) -> Tensor:
@@ -98,7 +113,8 @@ def softmax(x: TensorLike, axis: int = 1) -> Tensor:
 def softmax_cross_entropy(
     x: TensorLike, labels: TensorLike, ignore_label: int | None = None
 ) -> Tensor:
-    return apply(ops.softmax_cross_entropy, x, labels=np.asarray(labels), ignore_label=ignore_label)
+    labels = to_device(labels, None)  # to be checked there
+    return apply(ops.softmax_cross_entropy, x, labels=labels, ignore_label=ignore_label)
 
 
 def mean_squared_error(x0: TensorLike, x1: TensorLike) -> Tensor:
@@ -117,8 +133,10 @@ def convolution_2d(
     stride: Size = 1,
     pad: Size = 0,
     dilate: Size = 1,
+    activation: Function | None = None,
 ) -> Tensor:
-    return apply(ops.convolution_2d, x, W, b, **_pairs(stride=stride, pad=pad, dilate=dilate))
+    window = _pairs(stride=stride, pad=pad, dilate=dilate)
+    return _activated(ops.convolution_2d, activation, x, W, b, **window)
 
 
 def deconvolution_2d(
@@ -129,10 +147,11 @@ def deconvolution_2d(
     pad: Size = 0,
     dilate: Size = 1,
     outsize: Size | None = None,
+    activation: Function | None = None,
 ) -> Tensor:
     window = _pairs(stride=stride, pad=pad, dilate=dilate)
     size = None if outsize is None else pair(outsize)
-    return apply(ops.deconvolution_2d, x, W, b, **window, outsize=size)
+    return _activated(ops.deconvolution_2d, activation, x, W, b, **window, outsize=size)
 
 
 def max_pooling_2d(
@@ -160,7 +179,7 @@ def batch_normalization(
     """Passing `ops.batch_statistics(x)` saves computing them again."""
     op = ops.batch_normalization
     # A learner's op has no such shortcut, and works them out for itself.
-    shortcut = {"statistics": statistics} if current(op) is op else {}
+    shortcut = {} if is_swapped(op) else {"statistics": statistics}
     return apply(op, x, gamma, beta, eps=eps, **shortcut)
 
 
@@ -172,7 +191,7 @@ def fixed_batch_normalization(
     var: TensorLike,
     eps: float = 2e-5,
 ) -> Tensor:
-    statistics = {"mean": np.asarray(mean), "var": np.asarray(var)}
+    statistics = {"mean": as_array(data_of(mean)), "var": as_array(data_of(var))}
     return apply(ops.fixed_batch_normalization, x, gamma, beta, **statistics, eps=eps)
 
 
@@ -182,7 +201,7 @@ def dropout(x: TensorLike, ratio: float = 0.5, rng: np.random.Generator | None =
 
 
 def embed_id(ids: TensorLike, W: TensorLike) -> Tensor:
-    return apply(ops.embed_id, W, ids=np.asarray(ids))
+    return apply(ops.embed_id, W, ids=to_device(ids, None))
 
 
 def rnn(

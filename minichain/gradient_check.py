@@ -42,6 +42,8 @@ def gradient_errors(loss: Callable[[], Tensor], leaves: Mapping[str, Tensor]) ->
     An error is the largest difference, as a share of the largest entry of either gradient. A
     right backward gives about 1e-9. The leaves are left as they were.
     """
+    if any(leaf.device for leaf in leaves.values()):
+        raise TypeError('gradient_errors: it needs float64, so move the model with .to("cpu").')
     before = {leaf: (leaf.data, leaf.grad) for leaf in leaves.values()}
 
     def loss_with(leaf: Tensor, data: Array) -> float:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from minichain.arrays import Array, Backward, Shape, as_tuple
+from minichain.arrays import Array, Backward, Shape, as_array, as_tuple, device_of
 from minichain.swapping import current
 
 
@@ -40,7 +40,7 @@ class Node:
     and `outputs` the results.
     """
 
-    __slots__ = ("_backward", "_tracked", "inputs", "name", "outputs", "parents", "retain")
+    __slots__ = ("_arguments", "_backward", "_device", "name", "outputs", "parents", "retain")
 
     def __init__(
         self,
@@ -48,18 +48,23 @@ class Node:
         backward: Backward,
         arguments: Sequence[Value | None],
         parents: Sequence["Node"],
-        outputs: Sequence[Value],
+        outputs: list[Value],
+        device: Any = None,
     ) -> None:
         self.name = name
-        self.inputs = [x for x in arguments if x is not None]
         self.parents = parents
         self.outputs = outputs
         self.retain = True
-        self._tracked = [x is not None for x in arguments]
+        self._arguments = arguments
         self._backward: Backward | None = backward
+        self._device = device
 
     def __repr__(self) -> str:
         return f"<node {self.name}>"
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [x for x in self._arguments if x is not None]
 
     def backward(self, *gys: Array) -> tuple[Array, ...]:
         """Take one gradient per output, and return one per input."""
@@ -69,35 +74,45 @@ class Node:
                 "the forward pass again, or pass retain_graph=True to the first backward. To "
                 "carry a value from one step into the next, detach() it."
             )
-        can_skip_gx = "need_gx" in (getattr(self._backward, "__kwdefaults__", None) or ())
-        if can_skip_gx and not self._tracked[0]:
-            gradients = self._checked(self._backward(*gys, need_gx=False))
-        else:
-            gradients = self._checked(self._backward(*gys))
+        if self._device is not None:
+            # The walk makes the zeros for an unused output on the host.
+            gys = tuple(g if device_of(g) else self._device.zeros(g.shape) for g in gys)
+        needs, arguments = {}, iter(self._arguments)
+        for flag in getattr(self._backward, "__kwdefaults__", None) or ():
+            if flag.startswith("need_"):
+                needs[flag] = next(arguments) is not None
+        gradients = self._checked(self._backward(*gys, **needs))
         if not self.retain:
             self._backward, self.parents = None, ()
         return gradients
 
     def _checked(self, returned: Any) -> tuple[Array, ...]:
-        gradients = as_tuple(returned)
+        gradients, count = as_tuple(returned), len(self._arguments)
         # An optional last argument that was left out still has its None.
-        count = len(self._tracked)
-        if len(gradients) < count or any(g is not None for g in gradients[count:]):
+        if len(gradients) != count and (
+            len(gradients) < count or any(g is not None for g in gradients[count:])
+        ):
             raise ValueError(
                 f"{self.name}: backward returned {len(gradients)} gradient(s) for {count} "
                 "positional argument(s). Return one for each, in the same order."
             )
-        positions = [i for i, tracked in enumerate(self._tracked) if tracked]
         checked = []
-        for i, x in zip(positions, self.inputs, strict=True):
-            g = gradients[i]
-            if g is None or np.shape(g) != x.shape:
-                got = "is None" if g is None else f"has shape {np.shape(g)}"
+        for i, x in enumerate(self._arguments):
+            if x is None:
+                continue
+            g = None if gradients[i] is None else as_array(gradients[i], x.dtype)
+            if g is None or g.shape != x.shape:
+                got = "is None" if g is None else f"has shape {g.shape}"
                 raise ValueError(
                     f"{self.name}: the gradient of argument {i} {got}, but the argument has shape "
                     f"{x.shape}. Are the gradients in order, and summed over broadcast axes?"
                 )
-            checked.append(np.asarray(g, x.dtype))
+            checked.append(g)
+        if self._device is not None and not all(map(device_of, checked)):
+            raise TypeError(
+                f"{self.name}: mixed devices: backward returned a NumPy array for an argument on "
+                f"{self._device.name}. Start from np.zeros_like(x) rather than np.zeros."
+            )
         return tuple(checked)
 
 

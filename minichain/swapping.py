@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
-from minichain.arrays import Function, name_of
+from minichain.arrays import Function, Resident, name_of
 
 Piece = TypeVar("Piece", bound=Function)
 
@@ -22,9 +22,17 @@ _replacements: ContextVar[Mapping[Function, Function]] = ContextVar(
 )
 
 
-def current(reference: Piece) -> Piece:
-    """What to call for `reference`: its innermost replacement, or itself."""
-    return cast(Piece, _replacements.get().get(reference, reference))
+def current(reference: Piece, like: object = None) -> Piece:
+    """What to call for `reference`: its innermost replacement, or itself.
+
+    If the array `like` is on a device, that device's kernels come between the two.
+    """
+    piece: Any = _replacements.get().get(reference, reference)
+    return like.device.fused(piece) if isinstance(like, Resident) else piece
+
+
+def is_swapped(*references: Function) -> bool:
+    return any(current(reference) is not reference for reference in references)
 
 
 @contextmanager

@@ -3,13 +3,23 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from minichain import graph, ops
-from minichain.arrays import Array, Function, Shape, as_tuple, name_of
+from minichain.arrays import (
+    Array,
+    Function,
+    Resident,
+    Shape,
+    as_array,
+    as_tuple,
+    device_of,
+    name_of,
+    to_device,
+)
 from minichain.ops.shape import Axes
 from minichain.swapping import current
 
@@ -31,7 +41,7 @@ def no_grad() -> Iterator[None]:
 class Tensor:
     """`data`, and after a backward pass its `grad`, if it is a leaf that requires one.
 
-    A NumPy array keeps its dtype; Python floats become float32.
+    An array keeps its dtype and its device; Python floats become float32.
     """
 
     __array_ufunc__ = None  # makes `array + tensor` call __radd__, so that it is recorded
@@ -42,7 +52,7 @@ class Tensor:
     _plain = False  # computed from plain arrays alone, and so as free of a dtype as they are
 
     def __init__(self, data: TensorLike, requires_grad: bool = False) -> None:
-        array = np.asarray(data)
+        array = data.data if isinstance(data, Tensor) else as_array(data)
         if array.dtype.kind not in "fiub":
             raise TypeError(f"Tensor: the data must be real numbers, but has dtype {array.dtype}.")
         if not hasattr(data, "dtype") and (requires_grad or array.dtype.kind == "f"):
@@ -71,7 +81,9 @@ class Tensor:
                 f"backward: a Tensor of shape {self.shape} needs an upstream gradient. "
                 "Pass gy, or reduce it to one number with sum() or mean()."
             )
-        gy = np.ones_like(self.data) if gy is None else np.asarray(gy, self.dtype)
+        if gy is None:
+            gy = np.ones_like(self.data)
+        gy = to_device(as_array(data_of(gy), self.dtype), self.device)
         if gy.shape != self.shape:
             raise ValueError(f"backward: gy has shape {gy.shape}, but must have {self.shape}.")
 
@@ -81,14 +93,36 @@ class Tensor:
         for leaf, g in current(graph.backpropagate)(nodes, self.value, gy).items():
             if isinstance(leaf, Tensor):
                 # A copy, since ops such as add hand one array to several inputs.
-                leaf.grad = np.array(g if leaf.grad is None else leaf.grad + g, leaf.dtype)
+                total = g if leaf.grad is None else leaf.grad + g
+                leaf.grad = as_array(total).astype(leaf.dtype)
 
     def detach(self) -> "Tensor":
         """The same numbers, cut off from their graph."""
         return Tensor(self.data)
 
+    def to(self, device: Any) -> "Tensor":
+        """On `device`, or on the host for "cpu". A gradient finds its way back."""
+        home, data = self.device, to_device(self.data, device)
+        if data is self.data:
+            return self
+
+        def backward(gy: Array) -> Array:
+            return to_device(gy, home)
+
+        moved = Tensor(data)
+        if self.requires_grad and _recording.get():
+            parents = [self.creator] if self.creator else []
+            _record(graph.Node("to", backward, [self.value], parents, []), [moved])
+        return moved
+
+    @property
+    def device(self) -> Any:
+        """None on the host."""
+        return device_of(self.data)
+
     def numpy(self) -> Array:
-        return self.data
+        """`data` itself, or from a device a copy of it."""
+        return to_device(self.data, None)
 
     def item(self) -> float:
         return self.data.item()
@@ -119,8 +153,10 @@ class Tensor:
 
     def __repr__(self) -> str:
         name = type(self).__name__
-        numbers = np.array2string(self.data, separator=", ", prefix=name + "(")
-        return f"{name}({numbers}{', requires_grad=True' if self.requires_grad else ''})"
+        parts = [np.array2string(self.numpy(), separator=", ", prefix=name + "(")]
+        parts += ["requires_grad=True"] if self.requires_grad else []
+        parts += [f"device={self.device}"] if self.device else []
+        return f"{name}({', '.join(parts)})"
 
     def __add__(self, other: TensorLike) -> "Tensor":
         return apply(ops.add, self, other)
@@ -185,37 +221,75 @@ def _one_tuple(numbers: tuple[Any, ...]) -> Shape:
     return as_tuple(numbers[0]) if len(numbers) == 1 else numbers
 
 
+def data_of(x: Any) -> Any:
+    return x.data if isinstance(x, Tensor) else x
+
+
 def apply(op: Function, /, *arguments: "TensorLike | None", **options: Any) -> Any:
     """Run an op on Tensors and record it. Returns a Tensor, or a tuple of several."""
-    op = current(op)
-    inputs = as_tensors(arguments)
-    result = op(*[None if x is None else x.data for x in inputs], **options)
+    arrays, like = as_arrays(op, arguments)
+    op = current(op, like)
+    result = op(*arrays, **options)
     if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
         raise TypeError(f"{name_of(op)}: an op must end with `return y, backward`.")
     ys, backward = result
-    outputs = [Tensor(np.asarray(y)) for y in as_tuple(ys)]
-    if not any(map(_is_typed, arguments)):
+    several = isinstance(ys, (tuple, list))
+    outputs = [Tensor(as_array(y)) for y in ys] if several else [Tensor(as_array(ys))]
+
+    if like is None:
         for y in outputs:
             y._plain = True
-
-    tracked = [x.value if x is not None and x.requires_grad else None for x in inputs]
-    if _recording.get() and any(value is not None for value in tracked):
-        parents = [x.creator for x in inputs if x is not None and x.requires_grad and x.creator]
-        values = [graph.Output(y.data) for y in outputs]
-        node = graph.Node(name_of(op), backward, tracked, parents, values)
-        for y, value in zip(outputs, values, strict=True):
-            y.requires_grad, y.creator, y._output = True, node, value
-    return tuple(outputs) if isinstance(ys, (tuple, list)) else outputs[0]
-
-
-def as_tensors(arguments: "tuple[TensorLike | None, ...]") -> list[Tensor | None]:
-    """Plain arrays and numbers take the Tensors' dtype, so a float32 model stays float32."""
-    dtype = next((x.dtype for x in arguments if _is_typed(x) and x.dtype.kind == "f"), None)
-    return [
-        x if x is None or _is_typed(x) else Tensor(x if dtype is None else np.asarray(x, dtype))
-        for x in arguments
-    ]
+    elif _recording.get():
+        tracked: list[graph.Value | None] = []
+        parents, needed = [], False
+        for x in arguments:
+            if isinstance(x, Tensor) and x.requires_grad:
+                needed = True
+                tracked.append(x._output or x)
+                if x.creator:
+                    parents.append(x.creator)
+            else:
+                tracked.append(None)
+        if needed:
+            _record(
+                graph.Node(name_of(op), backward, tracked, parents, [], device_of(like)), outputs
+            )
+    return tuple(outputs) if several else outputs[0]
 
 
-def _is_typed(x: object) -> TypeGuard[Tensor]:
-    return isinstance(x, Tensor) and (x.requires_grad or not x._plain)
+def _record(node: graph.Node, outputs: list[Tensor]) -> None:
+    for y in outputs:
+        y.requires_grad, y.creator, y._output = True, node, graph.Output(y.data)
+        node.outputs.append(y._output)
+
+
+def as_arrays(op: Function, arguments: "tuple[TensorLike | None, ...]") -> tuple[list[Any], Any]:
+    """An op's arguments, and the array that sets their dtype and device, if any does.
+
+    Plain arrays and numbers follow the Tensors. So a float32 model stays float32, and a batch is
+    copied to the model's device.
+    """
+    arrays: list[Any] = []
+    like, plain = None, []
+    for x in arguments:
+        if isinstance(x, Tensor) and (x.requires_grad or not x._plain):
+            x = x.data
+        elif not isinstance(x, Resident):
+            if x is not None:
+                plain.append(len(arrays))
+            arrays.append(x)
+            continue
+        if like is not None and device_of(x) is not device_of(like):
+            places = " and ".join(getattr(device_of(a), "name", "the host") for a in (like, x))
+            raise TypeError(
+                f"{name_of(op)}: mixed devices: its Tensors are on {places}. Move the whole model, "
+                "and each Tensor that you made, with .to(device)."
+            )
+        if like is None or like.dtype.kind != "f":
+            like = x
+        arrays.append(x)
+    for i in plain:
+        typed = like is not None and like.dtype.kind == "f"
+        array = np.asarray(arrays[i], like.dtype) if typed else Tensor(arrays[i]).data  # type: ignore[union-attr]
+        arrays[i] = like.device.array(array) if isinstance(like, Resident) else array
+    return arrays, like

@@ -72,10 +72,7 @@ def fit(
     history = History()
 
     def finite_loss(y: Tensor, t: Array) -> Tensor:
-        L = loss(y, t)
-        if not math.isfinite(L.item()):
-            raise _diverged(L.item(), train, history)
-        return L
+        return _read_finite(loss(y, t), train, history)
 
     model.train()
     steps = math.ceil(len(train[0]) / batch_size)
@@ -105,13 +102,20 @@ def minimize(
     """
     history = History()
     for L in tqdm(itertools.islice(losses, steps), total=steps, unit="step", disable=not progress):
-        if not math.isfinite(L.item()):
-            raise _diverged(L.item(), (), history)
+        L = _read_finite(L, (), history)
         optimizer.zero_grad()
         L.backward()
         optimizer.step()
         history.loss.append(L.item())
     return history
+
+
+def _read_finite(L: Tensor, train: tuple[Array, ...], history: History) -> Tensor:
+    """The loss on the host, where it can be read again for nothing."""
+    L = L.to("cpu")
+    if not math.isfinite(L.item()):
+        raise _diverged(L.item(), train, history)
+    return L
 
 
 def _diverged(value: float, train: tuple[Array, ...], history: History) -> Diverged:

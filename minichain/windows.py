@@ -78,8 +78,8 @@ def im2col(x: Array, *, ksize: Size, stride: Size = 1, pad: Size = 0, dilate: Si
     N, C, H, W = x.shape
     out = on_both_axes(output_size, (H, W), ksize, stride=stride, pad=pad, dilate=dilate)
     # Built as its transpose, so that each tap is copied in long runs.
-    channels_first = np.ascontiguousarray(x.swapaxes(0, 1))
-    columns = np.zeros((C, *pair(ksize), N, *out), x.dtype)
+    channels_first = x.swapaxes(0, 1).copy()
+    columns = np.zeros_like(x, shape=(C, *pair(ksize), N, *out))
     for (ky, kx), outputs, inputs in taps((H, W), out, ksize, stride, pad, dilate):
         columns[:, ky, kx][outputs] = channels_first[inputs]
     return columns.reshape(-1, N * out[0] * out[1]).T

@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from minichain.arrays import device_of, to_device
+
 FOLDER = Path(__file__).parent / "chainer_cases"
 INDEX = json.loads((FOLDER / "cases.json").read_text(encoding="utf-8"))["cases"]
 
@@ -30,6 +32,22 @@ def _loaded(case):
     return SimpleNamespace(op=case["op"], name=case["name"], hyper=case["hyper"], arrays=arrays)
 
 
-def assert_agrees(ours, theirs):
-    assert np.shape(ours) == np.shape(theirs)
-    np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
+class Backend:
+    """NumPy in float64, or a device in float32."""
+
+    def __init__(self, device):
+        self.device, self.dtype = device, np.float32 if device else np.float64
+
+    def array(self, values):
+        floats = values.dtype.kind == "f"
+        return to_device(values.astype(self.dtype) if floats else values, self.device)
+
+    def model(self, model):
+        return model.astype(self.dtype).to(self.device)
+
+    def assert_agrees(self, ours, theirs, rtol=1e-9, atol=1e-9):
+        assert device_of(ours) is self.device
+        assert np.shape(ours) == np.shape(theirs)
+        if self.device:
+            rtol, atol = 2e-5, 2e-6 * np.abs(theirs).max(initial=1)
+        np.testing.assert_allclose(to_device(ours, None), theirs, rtol=rtol, atol=atol)

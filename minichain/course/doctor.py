@@ -8,18 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from minichain.opencl.probe import probe_devices
-
 REINSTALL = (
     "In the course's folder, run `python -m pip install --force-reinstall -r requirements.txt`."
 )
-CONDA = "use environment.yml, which brings the PoCL driver"
-OPENCL_ADVICE = {
-    "Linux": "PoCL needs a linker: install gcc and binutils (`sudo apt install gcc`). Otherwise "
-    f"install your GPU maker's driver, or {CONDA}.",
-    "Darwin": f"If Apple's own driver does not work, {CONDA}.",
-    "Windows": f"Install your GPU maker's driver, which includes OpenCL, or {CONDA}.",
-}
+OCLGRIND = (
+    "With it, kernel checks also find races and stray reads. On Debian or Ubuntu: "
+    "`sudo apt install oclgrind`."
+)
 
 
 @dataclass(frozen=True)
@@ -73,13 +68,19 @@ def _course() -> Iterator[Diagnosis]:
 
 
 def _opencl() -> Iterator[Diagnosis]:
-    advice = OPENCL_ADVICE.get(platform.system(), f"Install a driver, or {CONDA}.")
-    probes = probe_devices()
+    from minichain.opencl import choosing
+    from minichain.opencl import probe as probing
+
+    advice, probes = choosing.driver_advice(), list(probing.probe_devices())
     if not probes:
         yield Diagnosis("OpenCL", "no driver", advice, needed=False)
     for probe in probes:
         found = f"{probe.name}: {probe.problem or 'ran a kernel'}"
         yield Diagnosis("OpenCL", found, advice if probe.problem else "", needed=False)
+    if shutil.which("oclgrind"):
+        yield Diagnosis("Oclgrind", "checks your kernels for races and stray accesses")
+    else:
+        yield Diagnosis("Oclgrind", "not installed", OCLGRIND, needed=False)
 
 
 def examine() -> Iterator[Diagnosis]:

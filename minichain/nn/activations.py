@@ -1,36 +1,56 @@
 """The activations, as layers."""
 
-from minichain import functions as F
+from typing import ClassVar
+
+from minichain import ops
+from minichain.arrays import Function
 from minichain.nn.module import Module
-from minichain.tensor import Tensor, TensorLike
+from minichain.tensor import Tensor, TensorLike, apply
 
 
-class ReLU(Module):
+class _Activation(Module):
+    op: ClassVar[Function]
+
+    def _options(self) -> dict[str, float]:
+        return {}
+
+    @property
+    def formula(self) -> tuple[Function, dict[str, float]] | None:
+        """The op and its options, for fusing into the layer before, unless a subclass adds more."""
+        unchanged = type(self).forward is _Activation.forward
+        return (type(self).op, self._options()) if unchanged else None
+
     def forward(self, x: TensorLike) -> Tensor:
-        return F.relu(x)
+        return apply(type(self).op, self._placed(x), **self._options())
 
 
-class LeakyReLU(Module):
+class ReLU(_Activation):
+    op = ops.relu
+
+
+class LeakyReLU(_Activation):
+    op = ops.leaky_relu
+
     def __init__(self, slope: float = 0.2) -> None:
         self.slope = slope
 
-    def forward(self, x: TensorLike) -> Tensor:
-        return F.leaky_relu(x, self.slope)
+    def _options(self) -> dict[str, float]:
+        return {"slope": self.slope}
 
 
-class ELU(Module):
+class ELU(_Activation):
+    op = ops.elu
+
     def __init__(self, alpha: float = 1.0) -> None:
         self.alpha = alpha
 
-    def forward(self, x: TensorLike) -> Tensor:
-        return F.elu(x, self.alpha)
+    def _options(self) -> dict[str, float]:
+        return {"alpha": self.alpha}
 
 
-class Sigmoid(Module):
-    def forward(self, x: TensorLike) -> Tensor:
-        return F.sigmoid(x)
+class Sigmoid(_Activation):
+    op = ops.sigmoid
 
 
-class Tanh(Module):
-    def forward(self, x: TensorLike) -> Tensor:
-        return F.tanh(x)
+class Tanh(_Activation):
+    op = ops.tanh

@@ -26,5 +26,4 @@ class Linear(Module):
         self.activation = activation
 
     def forward(self, x: TensorLike) -> Tensor:
-        y = F.linear(x, self.W, self.b)
-        return y if self.activation is None else self.activation(y)
+        return F.linear(x, self.W, self.b, self.activation)

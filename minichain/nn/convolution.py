@@ -39,12 +39,9 @@ class Convolution2D(Module):
     def _channel_axes(self, n_in: int, n_out: int) -> tuple[int, int]:
         return n_out, n_in
 
-    def _slide(self, x: TensorLike) -> Tensor:
-        return F.convolution_2d(x, self.W, self.b, self.stride, self.pad, self.dilate)
-
     def forward(self, x: TensorLike) -> Tensor:
-        y = self._slide(x)
-        return y if self.activation is None else self.activation(y)
+        window = self.stride, self.pad, self.dilate
+        return F.convolution_2d(x, self.W, self.b, *window, self.activation)
 
 
 class Deconvolution2D(Convolution2D):
@@ -57,7 +54,6 @@ class Deconvolution2D(Convolution2D):
     def _channel_axes(self, n_in: int, n_out: int) -> tuple[int, int]:
         return n_in, n_out
 
-    def _slide(self, x: TensorLike) -> Tensor:
-        return F.deconvolution_2d(
-            x, self.W, self.b, self.stride, self.pad, self.dilate, self.outsize
-        )
+    def forward(self, x: TensorLike) -> Tensor:
+        window = self.stride, self.pad, self.dilate
+        return F.deconvolution_2d(x, self.W, self.b, *window, self.outsize, self.activation)

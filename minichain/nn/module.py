@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from minichain.arrays import Array, Shape
+from minichain.arrays import Array, Shape, device_of, to_device
 from minichain.tensor import Tensor, TensorLike
 
 
@@ -24,6 +24,7 @@ class Module:
     """
 
     training = True
+    _device: Any = None
     state_names: ClassVar[tuple[str, ...]] = ()
     """Attributes that hold arrays which are learned without gradients, and saved with the rest."""
 
@@ -60,9 +61,30 @@ class Module:
             parameter.grad = None
         return self
 
+    def to(self, device: Any) -> Self:
+        """Move the model in place, to `opencl.device()` or back to "cpu". Optimizers follow."""
+        # All are copied before any is replaced, so that a refusal leaves the model whole.
+        moved = [(*slot, to_device(getattr(*slot), device)) for slot in self._slots().values()]
+        for owner, attribute, array in moved:
+            setattr(owner, attribute, array)
+        for parameter in self.parameters():
+            if parameter.grad is not None:
+                parameter.grad = to_device(parameter.grad, device)
+        for module in self.modules():
+            module._device = None if device == "cpu" else device
+        return self
+
+    def _placed(self, x: TensorLike) -> TensorLike:
+        """A plain batch on this module's device, for a layer with no parameter to draw it there."""
+        plain = x._plain if isinstance(x, Tensor) else device_of(x) is None
+        if self._device is None or not plain or getattr(x, "requires_grad", False):
+            return x
+        return self._device.array(np.asarray(x, np.float32))
+
     def state_dict(self) -> dict[str, Array]:
-        """A copy of everything learned, by dotted name."""
-        return {name: np.array(getattr(*slot)) for name, slot in self._slots().items()}
+        """A copy of everything learned, by dotted name, on the host."""
+        slots = self._slots().items()
+        return {name: np.array(to_device(getattr(*slot), None)) for name, slot in slots}
 
     def load_state_dict(self, state: Mapping[str, ArrayLike]) -> None:
         """Take on `state`, in the model's dtype. If any of it does not fit, nothing changes."""
@@ -71,7 +93,10 @@ class Module:
         needed = {name: array.shape for name, array in own.items()}
         if problems := misfits(needed, {name: np.shape(state[name]) for name in state}):
             raise ValueError(f"These weights do not fit the model: {problems}.")
-        converted = {name: np.array(state[name], array.dtype) for name, array in own.items()}
+        converted = {
+            name: to_device(np.array(to_device(state[name], None), array.dtype), device_of(array))
+            for name, array in own.items()
+        }
         for name, array in converted.items():
             setattr(*slots[name], array)
 
@@ -110,7 +135,7 @@ class Module:
 
     def __repr__(self) -> str:
         shown = [
-            f"{key}={member.shape if isinstance(member, (Tensor, np.ndarray)) else member!r}"
+            f"{key}={member.shape if getattr(member, 'ndim', 0) else member!r}"
             for key, member in self._members()
             if key != "training" and not key.startswith("_") and member is not None
         ]

@@ -18,5 +18,5 @@ class Dropout(Module):
 
     def forward(self, x: TensorLike) -> Tensor:
         if self.training:
-            return F.dropout(x, self.ratio)
+            return F.dropout(self._placed(x), self.ratio)
         return x if isinstance(x, Tensor) else apply(ops.reshape, x, shape=np.shape(x))

@@ -4,11 +4,11 @@ import numpy as np
 
 from minichain import functions as F
 from minichain import ops
-from minichain.arrays import Array
+from minichain.arrays import Array, as_array
 from minichain.nn import init
 from minichain.nn.module import Module, Parameter
 from minichain.swapping import current
-from minichain.tensor import Tensor, TensorLike, as_tensors
+from minichain.tensor import Tensor, TensorLike, as_arrays
 
 
 class BatchNormalization(Module):
@@ -65,8 +65,9 @@ class BatchNormalization(Module):
             return F.fixed_batch_normalization(
                 x, gamma, beta, self.avg_mean, self.avg_var, self.eps
             )
-        batch = np.asarray(as_tensors((x, gamma))[0])
-        mean, var = current(ops.batch_statistics)(batch)
+        (batch, _), _ = as_arrays(ops.batch_normalization, (x, gamma))
+        mean, var = current(ops.batch_statistics, batch)(batch)
+        x = x if isinstance(x, Tensor) else batch  # so that it goes to a device only once
         y = F.batch_normalization(x, gamma, beta, self.eps, statistics=(mean, var))
         self._track(mean, var, m=batch.size // len(mean))
         return y
@@ -76,6 +77,6 @@ class BatchNormalization(Module):
         if self._finetuned_batches is not None:
             self._finetuned_batches += 1
             decay = 1 - 1 / self._finetuned_batches
-        update = current(ops.running_statistics)
+        update = current(ops.running_statistics, mean)
         updated = update(self.avg_mean, self.avg_var, mean, var, m=m, decay=decay)
-        self.avg_mean, self.avg_var = (a.astype(self.avg_mean.dtype) for a in updated)
+        self.avg_mean, self.avg_var = (as_array(a, self.avg_mean.dtype) for a in updated)

@@ -21,9 +21,9 @@ class MaxPooling2D(_Pooling):
         self.cover_all = cover_all
 
     def forward(self, x: TensorLike) -> Tensor:
-        return F.max_pooling_2d(x, self.ksize, self.stride, self.pad, self.cover_all)
+        return F.max_pooling_2d(self._placed(x), self.ksize, self.stride, self.pad, self.cover_all)
 
 
 class AveragePooling2D(_Pooling):
     def forward(self, x: TensorLike) -> Tensor:
-        return F.average_pooling_2d(x, self.ksize, self.stride, self.pad)
+        return F.average_pooling_2d(self._placed(x), self.ksize, self.stride, self.pad)

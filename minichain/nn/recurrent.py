@@ -3,12 +3,12 @@
 import numpy as np
 
 from minichain import functions as F
-from minichain.arrays import Array
+from minichain.arrays import Array, as_array
 from minichain.nn import init
 from minichain.nn.connections import Linear
 from minichain.nn.module import Module
 from minichain.ops import sequence_checks
-from minichain.tensor import Tensor, TensorLike
+from minichain.tensor import Tensor, TensorLike, data_of
 
 
 class EmbedID(Module):
@@ -32,8 +32,9 @@ class _Recurrent(Module):
         return self.upward.W, self.lateral.W, self.upward.b
 
     def _zero_state(self, xs: TensorLike) -> Array:
-        sequence_checks.sequence(type(self).__name__, np.asarray(xs))
-        return np.zeros((np.shape(xs)[1], self.lateral.W.shape[1]), self.lateral.W.dtype)
+        sequence_checks.sequence(type(self).__name__, as_array(data_of(xs)))
+        W = self.lateral.W.data
+        return np.zeros_like(W, shape=(np.shape(xs)[1], W.shape[1]))
 
 
 class RNN(_Recurrent):

@@ -1,13 +1,18 @@
 """Find the OpenCL devices that can run a kernel.
 
 Each is tried in a process of its own, because a broken driver aborts Python rather than raising.
+This file is that process's script too, and imports nothing of minichain so that it starts quickly.
 """
 
+import itertools
+import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import pyopencl as cl
 
 TIME_LIMIT_SECONDS = 120
 KERNEL = "kernel void count(global float *y) { y[get_global_id(0)] = get_global_id(0); }"
@@ -17,50 +22,73 @@ KERNEL = "kernel void count(global float *y) { y[get_global_id(0)] = get_global_
 class Probe:
     name: str
     problem: str | None
+    index: tuple[int, int] | None = None
+    """The platform's position, and the device's within it."""
 
 
-def probe_devices() -> list[Probe]:
-    """Every device, with why it does not work, if it does not. Empty when there is no driver."""
-    names, problem = _in_subprocess()
-    if problem:
-        return [Probe("the OpenCL loader", problem)]
-    return [Probe(name, _in_subprocess(str(i))[1]) for i, name in enumerate(names.splitlines())]
+def probe_devices(wanted: str = "") -> Iterator[Probe]:
+    """The devices with `wanted` in their name, best first, each with why it fails, if it does."""
+    for rank in itertools.count():
+        printed, problem = _in_subprocess(wanted, rank)
+        found = [line for line in printed.splitlines() if line.startswith('{"name"')]
+        if not found:
+            if problem:
+                yield Probe("the OpenCL loader", problem)
+            return
+        device = json.loads(found[0])
+        yield Probe(device["name"], problem, tuple(device["index"]))
 
 
-def _in_subprocess(*arguments: str) -> tuple[str, str | None]:
-    command = [sys.executable, "-m", __name__, *arguments]
+def _in_subprocess(wanted: str, rank: int) -> tuple[str, str | None]:
+    command = [sys.executable, "-P", __file__, wanted, str(rank)]
     try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", timeout=TIME_LIMIT_SECONDS
-        )
-    except subprocess.TimeoutExpired:
-        return "", f"no answer in {TIME_LIMIT_SECONDS} s"
-    last_words = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
-    return done.stdout, last_words if done.returncode else None
+        done = subprocess.run(command, capture_output=True, timeout=TIME_LIMIT_SECONDS)
+    except subprocess.TimeoutExpired as late:
+        return (late.stdout or b"").decode(errors="replace"), f"no answer in {late.timeout:g} s"
+    printed, complaint = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+    last_words = complaint.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+    return printed, last_words if done.returncode else None
 
 
-def _main(arguments: list[str]) -> None:
-    """With no argument, list the devices. With an index, run a kernel on that one."""
-    import pyopencl as cl  # only here, in the process that can afford to die
+def full_name(device: cl.Device) -> str:
+    return f"{device.name.strip()} ({device.platform.name.strip()})"
 
+
+def candidates(platforms: list[cl.Platform], wanted: str) -> list[tuple[int, int]]:
+    """GPUs first, and a card with its own memory before one that shares the CPU's."""
+    devices = {
+        (p, d): device
+        for p, platform in enumerate(platforms)
+        if "oclgrind" not in platform.name.lower()  # a simulator, which claims to be a GPU
+        for d, device in enumerate(platform.get_devices())
+        if wanted.lower() in full_name(device).lower()
+    }
+
+    def rank(index: tuple[int, int]) -> tuple[bool, bool]:
+        device = devices[index]
+        return not device.type & cl.device_type.GPU, bool(device.host_unified_memory)
+
+    return sorted(devices, key=rank)
+
+
+def _try_device(wanted: str, rank: int) -> None:
     try:
-        devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+        platforms = cl.get_platforms()
     except cl.LogicError as error:
         if "PLATFORM_NOT_FOUND" not in str(error):
             raise
-        devices = []
-    if not arguments:
-        for device in devices:
-            print(f"{device.name.strip()} ({device.platform.name})")
         return
-    context = cl.Context([devices[int(arguments[0])]])
-    queue, y = cl.CommandQueue(context), np.empty(8, np.float32)
-    buffer = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, y.nbytes)
-    cl.Program(context, KERNEL).build().count(queue, y.shape, None, buffer)
-    cl.enqueue_copy(queue, y, buffer)
-    if not np.array_equal(y, np.arange(8)):
-        sys.exit("a test kernel gave wrong numbers")
+    for p, d in candidates(platforms, wanted)[rank : rank + 1]:
+        device = platforms[p].get_devices()[d]
+        print(json.dumps({"name": full_name(device), "index": [p, d]}), flush=True)
+        context = cl.Context([device])
+        queue, y = cl.CommandQueue(context), np.empty(8, np.float32)
+        buffer = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, y.nbytes)
+        cl.Program(context, KERNEL).build().count(queue, y.shape, None, buffer)
+        cl.enqueue_copy(queue, y, buffer)
+        if not np.array_equal(y, np.arange(8)):
+            sys.exit("a test kernel gave wrong numbers")
 
 
 if __name__ == "__main__":
-    _main(sys.argv[1:])
+    _try_device(sys.argv[1], int(sys.argv[2]))

@@ -4,7 +4,7 @@
 - `backward` takes one gradient per output and returns one per positional argument.
 - An op changes no argument, and its `backward` may be called more than once.
 - A `backward` may declare `*, need_gx=True`. It is passed False when the first argument needs no
-  gradient, and may then return None for it.
+  gradient, and may then return None for it. A second `need_` flag is the second argument's.
 """
 
 from minichain.ops.activations import elu, leaky_relu, relu, sigmoid, softplus, tanh

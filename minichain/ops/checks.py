@@ -41,8 +41,14 @@ def axis_of(op: str, x: Array, axis: int) -> None:
 
 def broadcast(op: str) -> Function:
     def validate(a: Array, b: Array) -> None:
-        if any(
-            m != n and 1 not in (m, n) for m, n in zip(a.shape[::-1], b.shape[::-1], strict=False)
+        if (
+            a.shape != b.shape
+            and a.ndim
+            and b.ndim
+            and any(
+                m != n and 1 not in (m, n)
+                for m, n in zip(a.shape[::-1], b.shape[::-1], strict=False)
+            )
         ):
             raise ValueError(
                 f"{op}: shapes {a.shape} and {b.shape} do not broadcast. Lined up from the right, "

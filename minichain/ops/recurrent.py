@@ -83,15 +83,15 @@ def lstm(
 ) -> tuple[tuple[Array, Array], Backward]:
     """`lstm_cell` at each step, on z = x[t] W_upwardᵀ + b + h W_lateralᵀ. Returns hs and c_last."""
     upward, upward_backward = _upward(xs, W_upward, b)
-    cell = current(lstm_cell)
-    h, c, hs, steps = h0, c0, np.empty((len(xs), *h0.shape), upward.dtype), []
+    cell = current(lstm_cell, xs)
+    h, c, hs, steps = h0, c0, np.empty_like(upward, shape=(len(xs), *h0.shape)), []
     for t in range(len(xs)):
         (h, c), step_backward = cell(upward[t] + h @ W_lateral.T, c)
         hs[t] = h
         steps.append(step_backward)
 
     def backward(ghs: Array, gc_last: Array) -> Gradients:
-        gh, gc, gzs = np.zeros_like(h), gc_last, np.empty((*hs.shape[:2], len(b)), hs.dtype)
+        gh, gc, gzs = np.zeros_like(h), gc_last, np.empty_like(hs, shape=(*hs.shape[:2], len(b)))
         for t in reversed(range(len(xs))):
             gzs[t], gc = steps[t](ghs[t] + gh, gc)
             gh = gzs[t] @ W_lateral

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from minichain.arrays import Array, Function, as_tuple
+from minichain.arrays import Array, Function, as_array, as_tuple, to_device
 from minichain.optim.schedules import LinearSchedule, StepSchedule
 from minichain.swapping import current
 from minichain.tensor import Tensor
@@ -73,13 +73,13 @@ class Optimizer:
         active = [p for p in self.parameters if p.grad is not None]
         for hook in self.hooks:
             hook(active)
-        rule = current(type(self).rule)
         factor = float(self.schedule(self.t)) if self.schedule else 1.0
         for p in active:
             state = self.states.get(p) or [np.zeros_like(p.data) for _ in self.state_names]
-            t, g = self.steps[p] + 1, np.asarray(p.grad, p.dtype)
+            g, *state = (to_device(as_array(a, p.dtype), p.device) for a in (p.grad, *state))
             if g.shape != p.shape:
                 raise ValueError(f"step: a parameter of shape {p.shape} has a grad of {g.shape}.")
+            rule, t = current(type(self).rule, p.data), self.steps[p] + 1
             data, *state = as_tuple(rule(p.data, g, *state, **self.options(t, factor)))
-            p.data, self.states[p], self.steps[p] = np.asarray(data, p.dtype), state, t
+            p.data, self.states[p], self.steps[p] = as_array(data, p.dtype), state, t
         self.t += 1

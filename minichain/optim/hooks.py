@@ -20,7 +20,8 @@ class GradientClipping:
 
     def __call__(self, parameters: Sequence[Tensor]) -> None:
         gradients = [p.grad for p in parameters if p.grad is not None]
-        clipped = current(rules.clip_gradients)(gradients, threshold=float(self.threshold))
+        clip = current(rules.clip_gradients, next(iter(gradients), None))
+        clipped = clip(gradients, threshold=float(self.threshold))
         for p, g in zip(parameters, clipped, strict=True):
             p.grad = g
 
@@ -38,4 +39,4 @@ class WeightDecay:
     def __call__(self, parameters: Sequence[Tensor]) -> None:
         for p in parameters:
             assert p.grad is not None
-            p.grad = current(rules.weight_decay)(p.data, p.grad, rate=float(self.rate))
+            p.grad = current(rules.weight_decay, p.data)(p.data, p.grad, rate=float(self.rate))

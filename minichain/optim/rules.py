@@ -104,3 +104,7 @@ def clip_gradients(gs: Sequence[Array], *, threshold: float) -> list[Array]:
     norm = math.sqrt(sum(np.square(g, dtype=np.float64).sum() for g in gs))
     scale = threshold / max(norm, threshold)
     return [scale * g for g in gs]
+
+
+ENTRYWISE = (sgd, momentum_sgd, adagrad, rmsprop, adadelta, adam, adamw, weight_decay)
+"""The rules in which each entry depends on no other, so that a back end may split them up."""

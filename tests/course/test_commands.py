@@ -8,6 +8,7 @@ from nbformat.v4 import new_code_cell, new_notebook
 
 from minichain.course import cli, doctor
 from minichain.course.notebooks import build, lab
+from minichain.opencl import probe
 from minichain.opencl.probe import Probe
 from tests.project import ROOT, SOLUTIONS
 
@@ -103,13 +104,13 @@ def test_doctor_finds_this_install_ready():
 
 @pytest.mark.parametrize("probes", [[], [Probe("a device", "exit status -6")]])
 def test_without_opencl_the_course_is_ready_and_the_doctor_has_advice(monkeypatch, capsys, probes):
-    monkeypatch.setattr(doctor, "probe_devices", lambda: probes)
+    monkeypatch.setattr(probe, "probe_devices", lambda: probes)
     assert doctor.report() == 0
     assert "environment.yml" in capsys.readouterr().out
 
 
 def test_a_broken_package_is_a_finding_with_a_remedy(monkeypatch, capsys):
-    monkeypatch.setattr(doctor, "probe_devices", list)
+    monkeypatch.setattr(probe, "probe_devices", list)
     monkeypatch.setitem(sys.modules, "jupyter_core.paths", None)
     assert doctor.report() == 1
     assert "BROKEN widgets" in capsys.readouterr().out

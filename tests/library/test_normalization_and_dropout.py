@@ -6,25 +6,25 @@ from hypothesis.extra import numpy as hnp
 import minichain as mc
 from minichain import functions as F
 from minichain import nn, ops, optim
-from tests.recorded import assert_agrees, chainer_cases
+from tests.recorded import chainer_cases
 
 
 @pytest.mark.parametrize("case", chainer_cases("batch_normalization"))
-def test_agrees_with_chainer(case):
+def test_agrees_with_chainer(case, backend):
     arrays, mode = case.arrays, case.hyper["mode"]
     options = {key: case.hyper[key] for key in ("decay", "eps", "use_gamma", "use_beta")}
-    layer = nn.BatchNormalization(3, finetune=mode == "finetune", **options).astype(np.float64)
+    layer = backend.model(nn.BatchNormalization(3, finetune=mode == "finetune", **options))
     layer.train(mode != "eval").load_state_dict(arrays["param"] | arrays["state"])
     for t in range(case.hyper["steps"]):
-        x = mc.Tensor(arrays["in"]["x"][t], requires_grad=True)
+        x = mc.Tensor(backend.array(arrays["in"]["x"][t]), requires_grad=True)
         y = layer(x)
         y.backward(arrays["gy"]["y"][t])
-        assert_agrees(y.data, arrays["out"]["y"][t])
-        assert_agrees(x.grad, arrays["grad"]["x"][t])
+        backend.assert_agrees(y.data, arrays["out"]["y"][t])
+        backend.assert_agrees(x.grad, arrays["grad"]["x"][t])
         for name, after in arrays["after"].items():
-            assert_agrees(getattr(layer, name), after[t])
+            backend.assert_agrees(getattr(layer, name), after[t])
     for name, parameter in layer.named_parameters():
-        assert_agrees(parameter.grad, arrays["grad"][name])
+        backend.assert_agrees(parameter.grad, arrays["grad"][name])
 
 
 @given(hnp.array_shapes(min_dims=2, max_dims=4, max_side=3))

@@ -4,7 +4,7 @@ import pytest
 import minichain as mc
 from minichain import functions as F
 from minichain import ops
-from tests.recorded import assert_agrees, chainer_cases
+from tests.recorded import chainer_cases
 
 RECORDED = """
     linear relu leaky_relu elu sigmoid tanh softplus softmax softmax_cross_entropy
@@ -15,17 +15,17 @@ RECORDED = """
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("case", chainer_cases(*RECORDED.split()))
-def test_agrees_with_chainer(case):
+def test_agrees_with_chainer(case, backend):
     given = {**case.arrays["in"], **case.arrays.get("param", {})}
-    inputs = {name: mc.Tensor(a, a.dtype.kind == "f") for name, a in given.items()}
+    inputs = {name: mc.Tensor(backend.array(a), a.dtype.kind == "f") for name, a in given.items()}
     arguments = [list(inputs.values())] if case.op == "concat" else inputs.values()
     ys = getattr(F, case.op)(*arguments, **case.hyper)
     ys = dict(zip(case.arrays["out"], ys if isinstance(ys, tuple) else [ys], strict=True))
     sum((y * case.arrays["gy"][name]).sum() for name, y in ys.items()).backward()
     for name, y in ys.items():
-        assert_agrees(y.data, case.arrays["out"][name])
+        backend.assert_agrees(y.data, case.arrays["out"][name])
     for name, gradient in case.arrays["grad"].items():
-        assert_agrees(inputs[name].grad, gradient)
+        backend.assert_agrees(inputs[name].grad, gradient)
 
 
 @pytest.mark.parametrize(

@@ -2,17 +2,19 @@ import numpy as np
 import pytest
 
 from minichain import nn, optim
-from tests.recorded import assert_agrees, chainer_cases
+from tests.recorded import chainer_cases
 
 RECORDED = "sgd momentum_sgd adagrad rmsprop adadelta adam adamw gradient_clipping weight_decay"
 
 
 @pytest.mark.parametrize("case", chainer_cases(*RECORDED.split()))
-def test_agrees_with_chainer(case):
+def test_agrees_with_chainer(case, backend):
     kind = case.hyper["optimizer"]
     renamed = {"alpha": "lr", "weight_decay_rate": "weight_decay"} if "Adam" in kind else {}
     settings = {renamed.get(key, key): value for key, value in case.hyper["args"].items()}
-    parameters = {name: nn.Parameter(value) for name, value in case.arrays["param"].items()}
+    parameters = {
+        name: nn.Parameter(backend.array(value)) for name, value in case.arrays["param"].items()
+    }
     optimizer = getattr(optim, kind)(parameters.values(), **settings)
     for hook, value in case.hyper["hooks"]:
         optimizer.add_hook(getattr(optim, hook)(value))
@@ -20,12 +22,12 @@ def test_agrees_with_chainer(case):
         if case.hyper["lr_per_step"]:
             optimizer.lr = case.hyper["lr_per_step"][t]
         for name, p in parameters.items():
-            p.grad = case.arrays["step_grad"][name][t]
+            p.grad = backend.array(case.arrays["step_grad"][name][t])
         optimizer.step()
         for name, p in parameters.items():
-            np.testing.assert_allclose(p.data, case.arrays["after"][name][t], rtol=1e-12, atol=0)
+            backend.assert_agrees(p.data, case.arrays["after"][name][t], rtol=1e-12, atol=0)
             if case.hyper["hooks"]:
-                assert_agrees(p.grad, case.arrays["hooked_grad"][name][t])
+                backend.assert_agrees(p.grad, case.arrays["hooked_grad"][name][t])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import minichain as mc
 from minichain import data, nn, ops, optim
 from minichain import functions as F
-from tests.recorded import assert_agrees, chainer_cases
+from tests.recorded import chainer_cases
 
 
 def in_blocks(interleaved):
@@ -20,30 +20,30 @@ def in_blocks(interleaved):
 
 @pytest.mark.parametrize("split", [5, 2])
 @pytest.mark.parametrize("case", chainer_cases("lstm"))
-def test_lstm_agrees_with_chainer_in_one_call_or_two(case, split):
+def test_lstm_agrees_with_chainer_in_one_call_or_two(case, split, backend):
     arrays = case.arrays
-    layer = nn.LSTM(case.hyper["in_size"], case.hyper["out_size"]).astype(np.float64)
+    layer = backend.model(nn.LSTM(case.hyper["in_size"], case.hyper["out_size"]))
     layer.load_state_dict({k.replace("_", "."): in_blocks(v) for k, v in arrays["param"].items()})
-    xs, state, parts = mc.Tensor(arrays["in"]["x"], requires_grad=True), None, []
+    xs, state, parts = mc.Tensor(backend.array(arrays["in"]["x"]), requires_grad=True), None, []
     for start in range(0, 5, split):
         hs, state = layer(xs[start : start + split], state)
         parts.append(hs)
     y = F.concat(parts, axis=0)
     y.backward(arrays["gy"]["y"])
-    assert_agrees(y.data, arrays["out"]["y"])
-    assert_agrees(state[1].data, arrays["after"]["c"][-1])
-    assert_agrees(xs.grad, arrays["grad"]["x"])
+    backend.assert_agrees(y.data, arrays["out"]["y"])
+    backend.assert_agrees(state[1].data, arrays["after"]["c"][-1])
+    backend.assert_agrees(xs.grad, arrays["grad"]["x"])
     for name, parameter in layer.named_parameters():
-        assert_agrees(parameter.grad, in_blocks(arrays["grad"][name.replace(".", "_")]))
+        backend.assert_agrees(parameter.grad, in_blocks(arrays["grad"][name.replace(".", "_")]))
 
 
 @pytest.mark.parametrize("case", chainer_cases("embed_id"))
-def test_embed_id_agrees_with_chainer(case):
-    W = nn.Parameter(case.arrays["param"]["W"])
+def test_embed_id_agrees_with_chainer(case, backend):
+    W = nn.Parameter(backend.array(case.arrays["param"]["W"]))
     y = F.embed_id(case.arrays["in"]["x"], W)
     y.backward(case.arrays["gy"]["y"])
-    assert_agrees(y.data, case.arrays["out"]["y"])
-    assert_agrees(W.grad, case.arrays["grad"]["W"])
+    backend.assert_agrees(y.data, case.arrays["out"]["y"])
+    backend.assert_agrees(W.grad, case.arrays["grad"]["W"])
 
 
 @pytest.mark.parametrize(("lateral", "gradient"), [(0, 0.10827), (1, 0.18133)])

@@ -1,0 +1,70 @@
+"""Sums and maxima along axes."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from minichain.opencl import layout
+from minichain.opencl.array import IMPLEMENTATIONS, DeviceArray, implements, lacking
+from minichain.opencl.launching import launch, parts_of
+
+SPAN = 128
+"""How many entries a work-item folds. Folding in rounds also keeps float32's rounding small."""
+SUM, MAXIMUM, MINIMUM = range(3)
+
+
+def fold(x: DeviceArray, kind: int = SUM) -> DeviceArray:
+    """Reduce (outer, n, inner) to (outer, inner)."""
+    x = x.dense()
+    while True:
+        outer, n, inner = x.shape
+        parts = max(parts_of(n, SPAN), 1)
+        y = x.device.empty((outer, parts, inner))
+        launch("fold", outer * parts, inner, x, y, n, parts, SPAN, kind)
+        if parts == 1:
+            return y.reshape(outer, inner)
+        x = y
+
+
+def column_sums(x: DeviceArray) -> DeviceArray:
+    """(M, N) to (N,)."""
+    return fold(x[None])[0]
+
+
+def _reduce(kind: int, x: DeviceArray, axis: Any = None, keepdims: bool = False) -> DeviceArray:
+    if x.dtype.kind == "i":
+        raise TypeError(lacking("Reducing integers"))
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if kind != SUM and any(x.shape[a] == 0 for a in axes):
+        raise ValueError(f"An array of shape {x.shape} has no maximum or minimum along {axis}.")
+    # In memory order the reduced axes are usually neighbours, and then nothing needs moving.
+    order = layout.memory_order(x.strides)
+    reduced = [a for a in order if a in axes]
+    first = order.index(reduced[0]) if reduced else 0
+    groups = order[:first], reduced, [a for a in order[first:] if a not in axes]
+    moved = [a for group in groups for a in group]
+    table = x.transpose(moved).reshape([math.prod(x.shape[a] for a in group) for group in groups])
+    y = fold(table.astype(np.float32, copy=False), kind)
+    y = y.reshape([1 if a in axes else x.shape[a] for a in moved]).transpose(np.argsort(moved))
+    y = y if keepdims else y.squeeze(tuple(axes))
+    return y if x.dtype.kind == "f" else y.astype(np.int32 if kind == SUM else bool)
+
+
+@implements(np.mean)
+def _mean(x: DeviceArray, axis: Any = None, keepdims: bool = False) -> DeviceArray:
+    total = _reduce(SUM, x, axis, keepdims)
+    return total / (x.size // max(total.size, 1))
+
+
+IMPLEMENTATIONS.update(
+    {
+        np.sum: partial(_reduce, SUM),
+        np.max: partial(_reduce, MAXIMUM),
+        np.min: partial(_reduce, MINIMUM),
+        np.any: lambda x, *args, **options: _reduce(MAXIMUM, x != 0, *args, **options),
+        np.all: lambda x, *args, **options: _reduce(MINIMUM, x != 0, *args, **options),
+    }
+)

@@ -1,0 +1,217 @@
+"""A device: its memory, its queue of work, and compiling kernels for it."""
+
+import math
+import struct
+import warnings
+from collections import Counter
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import ArrayLike, DTypeLike
+from pyopencl.tools import ImmediateAllocator, MemoryPool
+
+from minichain.arrays import Array, Function, Shape, as_tuple
+from minichain.opencl import layout
+from minichain.opencl.array import DeviceArray
+from minichain.opencl.probe import full_name
+
+MOST_ENTRIES = 2**30
+"""Kernels index with `int`; this leaves them room to round up."""
+C_TYPES = {np.dtype(np.float32): "float", np.dtype(np.int32): "int", np.dtype(bool): "uchar"}
+FUSED: dict[Any, Function] = {}
+"""By the piece of the library that each stands for. `opencl.fused` fills it."""
+
+
+class CompileError(ValueError):
+    """The driver's compiler refused a kernel. The message is its log."""
+
+
+@cache
+def source_of(*names: str) -> str:
+    """These files of kernels/, joined."""
+    folder = files("minichain.opencl") / "kernels"
+    return "\n".join((folder / f"{name}.cl").read_text(encoding="utf-8") for name in names)
+
+
+@lru_cache(maxsize=4096)
+def _packed(numbers: tuple[int, ...]) -> bytes:
+    return struct.pack(f"{len(numbers)}i", *numbers)
+
+
+class Kernel:
+    """`kernel(global_size, local_size, *arguments)` queues it, and returns without waiting.
+
+    A dense DeviceArray is passed as a pointer, an int as `int`, a float as `float`, and a tuple of
+    ints as a vector such as `int4`.
+    """
+
+    def __init__(self, device: "Device", kernel: cl.Kernel) -> None:
+        self._device, self._kernel = device, kernel
+        own: Any = kernel.get_work_group_info(
+            cl.kernel_work_group_info.WORK_GROUP_SIZE, device.cl_device
+        )
+        self.max_group_size: int = min(own, device.max_group_size)
+
+    def __call__(
+        self, global_size: Shape | int, local_size: Shape | int | None, *args: Any
+    ) -> None:
+        group = None if local_size is None else as_tuple(local_size)
+        values = [self._as_argument(value) for value in args]
+        if 0 not in as_tuple(global_size):
+            self._kernel(self._device.queue, as_tuple(global_size), group, *values)
+
+    def _as_argument(self, value: Any) -> Any:
+        if isinstance(value, DeviceArray):
+            self._device.require_own(value)
+            if value.dense() is not value:
+                raise ValueError("A kernel sees plain memory, not a view. Pass array.dense().")
+            return value.buffer
+        if isinstance(value, (int, np.integer)):
+            return _packed((value,))
+        if isinstance(value, (float, np.floating)):
+            return np.float32(value)
+        if isinstance(value, np.ndarray):
+            raise TypeError("A kernel cannot see a NumPy array. Pass device.array(values).")
+        return _packed(value) if isinstance(value, tuple) else value
+
+
+class Device:
+    """Get one from `opencl.device()`.
+
+    `is_gpu` picks the shape of the library's kernels, and overriding it is how both are tested.
+    """
+
+    def __init__(self, cl_device: cl.Device, is_gpu: bool | None = None) -> None:
+        self.cl_device, self.name = cl_device, full_name(cl_device)
+        self.is_gpu = not cl_device.type & cl.device_type.CPU if is_gpu is None else is_gpu
+        self.max_group_size = min(cl_device.max_work_group_size, cl_device.max_work_item_sizes[0])
+        self.local_memory = cl_device.local_mem_size
+        self.max_allocation = cl_device.max_mem_alloc_size
+        self.compute_units = cl_device.max_compute_units
+        self.context = cl.Context([cl_device])
+        # Kernels run in the order queued, so a buffer can be lent again before they have finished.
+        self.queue = cl.CommandQueue(self.context)
+        self.pool: Any = MemoryPool(ImmediateAllocator(self.queue))
+        self.copies: Counter[str] = Counter()
+        """How many arrays have gone "to_device" and "to_host"."""
+        self._programs: dict[Any, cl.Program] = {}
+        self._kernels: dict[Any, Kernel] = {}
+
+    def __repr__(self) -> str:
+        return f"<OpenCL device {self.name}>"
+
+    def __deepcopy__(self, memo: Any) -> "Device":
+        return self
+
+    @property
+    def index(self) -> tuple[int, int]:
+        """The platform's position and the device's within it, for finding it in another process."""
+        platform = self.cl_device.platform
+        return cl.get_platforms().index(platform), platform.get_devices().index(self.cl_device)
+
+    @property
+    def memory_held(self) -> int:
+        """The bytes in use, with those that the pool keeps to lend again."""
+        return self.pool.managed_bytes
+
+    def finish(self) -> None:
+        """Wait until all that is queued has run."""
+        self.queue.finish()
+
+    def fused(self, piece: Function) -> Function:
+        """What stands for `piece` here: its own kernels if it has any, or else its formula."""
+        return FUSED.get(piece, piece)
+
+    def fused_with(self, op: Function, activation: Function, options: dict[str, float]) -> Any:
+        """One op that does both, or None."""
+        join = FUSED.get((op, activation))
+        return join and join(*options.values())
+
+    def require_own(self, array: DeviceArray) -> None:
+        if array.device is not self:
+            raise TypeError(
+                f"Mixed devices: {array!r} meets an array on {self.name}. Move it with .to(device)."
+            )
+
+    def empty(
+        self, shape: Shape | int, dtype: DTypeLike = np.float32, order: Shape | None = None
+    ) -> DeviceArray:
+        """`order` lists the axes from slowest to fastest in memory."""
+        lengths, held = tuple(map(int, as_tuple(shape))), _held_as(np.dtype(dtype))
+        if min(lengths, default=0) < 0:
+            raise ValueError(f"An array cannot have the shape {lengths}.")
+        size = max(math.prod(lengths), 1) * held.itemsize
+        if size > (limit := min(self.max_allocation, MOST_ENTRIES * held.itemsize)):
+            raise MemoryError(
+                f"An array of shape {lengths} takes {size / 2**20:,.0f} MB, and one on {self.name} "
+                f"can take {limit / 2**20:,.0f} MB at most. Use a smaller batch."
+            )
+        try:
+            buffer = self.pool.allocate(size)
+        except cl.Error as error:
+            raise MemoryError(
+                f"{self.name} has no room for an array of shape {lengths}, beside the "
+                f"{self.memory_held / 2**20:,.0f} MB held. Use a smaller batch."
+            ) from error
+        return DeviceArray(self, buffer, held, lengths, layout.dense_strides(lengths, order))
+
+    def zeros(self, shape: Shape | int, dtype: DTypeLike = np.float32) -> DeviceArray:
+        result = self.empty(shape, dtype)
+        result[...] = 0
+        return result
+
+    def array(self, values: ArrayLike) -> DeviceArray:
+        """A copy of `values` on this device. Python's floats become float32."""
+        host = np.asarray(values)
+        untyped = host.dtype.kind == "f" and not hasattr(values, "dtype")
+        result = self.empty(host.shape, np.float32 if untyped else host.dtype)
+        converted = np.asarray(host, result.dtype, order="C")
+        if host.dtype.kind in "iu" and not np.array_equal(converted, host):
+            raise OverflowError("Integers on an OpenCL device are int32, and these do not fit.")
+        if host.ndim == 0:
+            result[...] = converted.item()  # travels as a kernel's argument, with no wait
+        elif host.size:
+            self.copies["to_device"] += 1
+            cl.enqueue_copy(self.queue, result.buffer, converted)
+        return result
+
+    def read(self, dense: DeviceArray) -> Array:
+        host = np.empty(dense.shape, dense.dtype)
+        if host.size:
+            self.copies["to_host"] += 1
+            cl.enqueue_copy(self.queue, host, dense.buffer)
+        return host
+
+    def kernel(self, source: str, name: str, **defines: int | str) -> Kernel:
+        """The kernel `name` of an OpenCL C program, compiled once. Keywords become `#define`s."""
+        key = (source, *defines.items())
+        if (key, name) not in self._kernels:
+            if key not in self._programs:
+                self._programs[key] = self._compile(source, defines)
+            try:
+                self._kernels[key, name] = Kernel(self, cl.Kernel(self._programs[key], name))
+            except cl.LogicError as error:
+                raise CompileError(f"The program has no kernel named {name}.") from error
+        return self._kernels[key, name]
+
+    def _compile(self, source: str, defines: dict[str, int | str]) -> cl.Program:
+        options = ["-cl-std=CL1.2", "-w", *(f"-D{key}={value}" for key, value in defines.items())]
+        try:
+            with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+                return cl.Program(self.context, source).build(options)
+        except cl.RuntimeError as error:
+            raise CompileError(str(error)) from None
+
+
+def _held_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    if dtype in C_TYPES:
+        return dtype
+    if dtype.kind in "iu":
+        return np.dtype(np.int32)
+    raise TypeError(
+        f"An OpenCL device computes in float32, not {dtype}. Convert the array or the model with "
+        ".astype(np.float32), or leave it on NumPy."
+    )
