@@ -3,8 +3,17 @@
 from minichain.course.checker.result import Result
 from minichain.course.checking import check
 from minichain.course.hunts import bug_hunt
+from minichain.course.kernels import device_or_skip
 from minichain.course.notebooks.answers import saved_answer
 from minichain.course.payoff import your_code
 from minichain.course.source import show_source
 
-__all__ = ["Result", "bug_hunt", "check", "saved_answer", "show_source", "your_code"]
+__all__ = [
+    "Result",
+    "bug_hunt",
+    "check",
+    "device_or_skip",
+    "saved_answer",
+    "show_source",
+    "your_code",
+]

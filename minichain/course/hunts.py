@@ -7,6 +7,7 @@ from minichain.course import exercises
 from minichain.course.cards import Card, Finding
 from minichain.course.checker import Hunt
 from minichain.course.checking import strict_mode
+from minichain.course.kernels import KernelExercise
 from minichain.swapping import swap
 
 
@@ -31,7 +32,9 @@ class BugHunt(Card):
 
     def __enter__(self) -> Self:
         mistake, _ = self._suspects[self._culprit]
-        self._active.enter_context(swap(self._exercise.reference, mistake.wrong))
+        exercise = self._exercise
+        modelled = isinstance(exercise, KernelExercise) and exercise.imitator(mistake)
+        self._active.enter_context(swap(exercise.reference, modelled or mistake.wrong))
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from IPython.display import display
 
@@ -10,11 +11,12 @@ from minichain.course import exercises
 from minichain.course.cards import Card, Finding, listed
 from minichain.course.checker.result import Result
 from minichain.course.checking import check, strict_mode
+from minichain.course.kernels import KernelExercise
 from minichain.swapping import swap_many
 
 
 @contextmanager
-def your_code(**answers: Function) -> Iterator[None]:
+def your_code(**answers: Function | str) -> Iterator[None]:
     """Swap in each answer, by exercise id, that passes. The library stands in for the rest."""
     results = {name: check(name, answer) for name, answer in answers.items()}
     usable = {
@@ -22,7 +24,7 @@ def your_code(**answers: Function) -> Iterator[None]:
         for name, result in results.items()
         if result.status == "passed" and not result.slow
     }
-    with swap_many({reference: answers[name] for name, reference in usable.items()}) as usage:
+    with swap_many({usable[name]: _runnable(name, answers[name]) for name in usable}) as usage:
         yield
 
     calls = {name: usage.calls[reference] for name, reference in usable.items()}
@@ -43,7 +45,14 @@ def your_code(**answers: Function) -> Iterator[None]:
     display(card)
 
 
+def _runnable(name: str, answer: Any) -> Function:
+    exercise = exercises.find(name)
+    return exercise.launcher(answer) if isinstance(exercise, KernelExercise) else answer
+
+
 def _reason(result: Result) -> str:
+    if result.status == "skipped":
+        return "yours needs an OpenCL device."
     if result.slow:
         return "yours is right, but too slow to train with."
     if result.status == "failed":

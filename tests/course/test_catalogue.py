@@ -7,29 +7,46 @@ import pytest
 
 from minichain.course import check, exercises
 from minichain.course.checker.faults import COMMON_FAULTS
+from minichain.course.kernels import KernelExercise
+from minichain.course.kernels.faults import KERNEL_FAULTS
+from tests.course.kernel_support import needs_device, needs_oclgrind
 
 EXERCISES = [e for chapter in exercises.chapters() for e in exercises.of_chapter(chapter)]
+IN_PYTHON = [e for e in EXERCISES if not isinstance(e, KernelExercise)]
+"""A kernel's catalogue holds models, not answers: test_kernel_checker.py tests those."""
 ANSWERS = [importlib.import_module(f"tests.answers.test_{c}") for c in exercises.chapters()]
 WRONG_VERSIONS = [
     pytest.param(e.id, m.id, version, id=f"{exercises.chapter_of(e.id)}-{e.id}-{m.id}-{i}")
-    for e in EXERCISES
+    for e in IN_PYTHON
     for m in e.mistakes
     for i, version in enumerate([m.wrong, *m.variants])
 ]
 RIGHT = [
-    pytest.param(name, answer, id=f"{exercises.chapter_of(name)}-{name}-{i}")
+    pytest.param(
+        name,
+        answer,
+        id=f"{exercises.chapter_of(name)}-{name}-{i}",
+        marks=needs_device if isinstance(answer, str) else (),
+    )
     for module in ANSWERS
     for name, answers in module.RIGHT.items()
     for i, answer in enumerate(answers)
 ]
 SLIPS = [
-    pytest.param(*slip, id=f"{exercises.chapter_of(slip[0])}-{slip[0]}-{slip[1]}")
+    pytest.param(
+        *slip,
+        id=f"{exercises.chapter_of(slip[0])}-{slip[0]}-{slip[1]}",
+        marks=needs_oclgrind if isinstance(slip[2], str) else (),
+    )
     for module in ANSWERS
     for slip in module.SLIPS
 ]
-each_exercise = pytest.mark.parametrize(
-    "exercise", EXERCISES, ids=lambda e: f"{exercises.chapter_of(e.id)}-{e.id}"
-)
+
+
+def each(chosen):
+    return pytest.mark.parametrize(
+        "exercise", chosen, ids=lambda e: f"{exercises.chapter_of(e.id)}-{e.id}"
+    )
 
 
 @pytest.mark.parametrize(("exercise", "mistake", "wrong"), WRONG_VERSIONS)
@@ -42,9 +59,11 @@ def test_each_catalogued_mistake_gets_its_own_name(exercise, mistake, wrong):
 
 @pytest.mark.parametrize(("exercise", "answer"), RIGHT)
 def test_differently_written_right_answers_pass_on_any_seed(exercise, answer):
-    for seed in range(3):
+    # A kernel takes two processes for each seed, and is given seed 0 by its notebook.
+    for seed in [1] if isinstance(answer, str) else range(3):
         result = check(exercise, answer, seed=seed)
         assert result.status == "passed", str(result)
+        assert "could not run" not in str(result)
 
 
 @pytest.mark.parametrize(("exercise", "mistake", "answer"), SLIPS)
@@ -53,7 +72,7 @@ def test_slips_get_the_right_name_or_none(exercise, mistake, answer):
     assert (result.status, result.mistake) == ("failed", mistake), str(result)
 
 
-@each_exercise
+@each(IN_PYTHON)
 def test_the_reference_is_no_answer(exercise):
     def handed_over(*args, **options):
         return exercise.reference(*args, **options)
@@ -61,10 +80,11 @@ def test_the_reference_is_no_answer(exercise):
     assert check(exercise.id, handed_over).mistake == "calls_reference"
 
 
-@each_exercise
+@each(EXERCISES)
 def test_exercise_is_complete(exercise):
     ids = [mistake.id for mistake in exercise.mistakes]
     assert ids and len(set(ids)) == len(ids) and not set(ids) & set(COMMON_FAULTS)
+    assert exercise in IN_PYTHON or not set(ids) & set(KERNEL_FAULTS)
     assert len(exercise.hints) >= 2
     assert len(exercise.cases(np.random.default_rng(0))) >= 3
     assert sum(param.values[0] == exercise.id for param in RIGHT) >= 2

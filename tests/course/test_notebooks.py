@@ -47,6 +47,8 @@ def test_each_exercise_is_checked_once_blank_in_the_chapter_and_solved_in_the_so
     assert sorted(checked) == sorted(exercise.id for exercise in exercises.of_chapter(path.stem))
     for name in checked:
         blank = check(name, saved_answer(name, ROOT / "chapters"))
+        if blank.status == "skipped":
+            pytest.skip("no OpenCL device")
         assert (blank.status, blank.findings) == ("todo", []), str(blank)
         assert check(name, saved_answer(name, ROOT / "solutions")).status == "passed"
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from IPython.core.inputtransformer2 import TransformerManager
 
-from minichain.arrays import Function
 from minichain.course import exercises
+from minichain.course.kernels import KernelExercise
 
 DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
 
@@ -29,7 +29,7 @@ class _Definition:
     uses: set[str]
 
 
-def saved_answer(exercise: str, folder: str | Path = ".") -> Function:
+def saved_answer(exercise: str, folder: str | Path = ".") -> Any:
     """Your `my_<exercise>`, as last saved in its chapter's notebook in `folder`.
 
     If it cannot be had, the result counts as still to write, and says why when it is checked.
@@ -39,6 +39,8 @@ def saved_answer(exercise: str, folder: str | Path = ".") -> Function:
         return read_answer(Path(folder, f"{exercises.chapter_of(exercise)}.ipynb"), name)
     except NoAnswer as error:
         reason = str(error)
+    if isinstance(exercises.find(exercise), KernelExercise):
+        return f"#error {reason}"
 
     def missing(*args: Any, **options: Any) -> Any:
         raise NotImplementedError(reason)
@@ -47,7 +49,7 @@ def saved_answer(exercise: str, folder: str | Path = ".") -> Function:
     return missing
 
 
-def read_answer(path: Path, name: str) -> Function:
+def read_answer(path: Path, name: str) -> Any:
     """Run the last definition of `name` and what it needs, and nothing else in the notebook."""
     definitions = list(_definitions(path))
     if not any(name in definition.binds for definition in definitions):

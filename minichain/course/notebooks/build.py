@@ -9,11 +9,14 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
+from minichain.course.kernels.listing import STUB as KERNEL_STUB
+
 SOLUTION = re.compile(
-    r"^(?P<indent> *)### BEGIN SOLUTION\n(?P<answer>.*?)^ *### END SOLUTION$", re.M | re.S
+    r"^(?P<indent> *)(?P<mark>###|//) BEGIN SOLUTION\n(?P<answer>.*?)^ *(?P=mark) END SOLUTION$",
+    re.M | re.S,
 )
 CHECK = re.compile(r'^check\("(?P<exercise>\w+)", my_(?P=exercise)\)$', re.M)
-ANSWER = re.compile(r"^def my_(?P<exercise>\w+)\(", re.M)
+ANSWER = re.compile(r'^(def )?my_(?P<exercise>\w+)(\(| = r?""")', re.M)
 CLAIMS_TAG = "claims"
 """Marks a cell that asserts what the prose says of the run. Only the solutions have it."""
 
@@ -63,6 +66,8 @@ def chapter_from(solution: NotebookNode) -> NotebookNode:
 
 def _stub(block: re.Match[str]) -> str:
     indent = block["indent"]
+    if block["mark"] == "//":
+        return f"{indent}// YOUR CODE HERE\n{indent}{KERNEL_STUB}"
     if indent:
         return f"{indent}# YOUR CODE HERE\n{indent}raise NotImplementedError"
     # Outside a function a stub must not raise, or it would block the rest of the notebook.

@@ -1,0 +1,9 @@
+"""The checker for answers in OpenCL C. It knows no exercise, and runs no kernel in this process.
+
+What this module exports loads OpenCL only when it is used, so the other chapters do without it.
+"""
+
+from minichain.course.kernels.devices import device_or_skip
+from minichain.course.kernels.exercise import KernelExercise, group_side, round_up
+
+__all__ = ["KernelExercise", "device_or_skip", "group_side", "round_up"]

@@ -1,0 +1,131 @@
+"""A kernel's text: its lines as the learner sees them, and what can be read off without running."""
+
+import linecache
+import re
+from collections.abc import Iterator
+
+from minichain.course.cards import Finding
+
+STUB = "#error Write your code, and delete this line."
+"""What stands in a blank kernel, as `raise NotImplementedError` does in a blank function."""
+# nbgrader puts its Python stub into any answer, whatever the language.
+UNWRITTEN = re.compile(r"^[ \t]*(#error\b.*|raise NotImplementedError)", re.M)
+PYTHON_PROMPT = re.compile(r"^[ \t]*# YOUR CODE HERE.*$", re.M)
+COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
+COMPILER_ERROR = re.compile(
+    r"^(?=.*\berror\b).*?:(\d+):(\d+)(?: <Spelling[^>]*>)?: (?:(?:fatal )?error: )?(.*)$", re.M
+)
+COMPILER_ADVICE = {
+    "expected ';'": (
+        "Every statement ends with `;`. And `//` starts a comment in C, where `/` between two "
+        "`int`s already drops the remainder."
+    ),
+    "undeclared identifier": "C must be told each new name's type, as in `int i` or `float sum`.",
+    "is ambiguous": "Give both arguments one type: `0` is an `int`, and `0.0f` a `float`.",
+    "subscripted value": "A buffer is flat, and takes one index, which you compute.",
+    "subscript is not an integer": "An index must be an `int`.",
+    "read-only variable": "A `const` buffer is an input. Write to the result's.",
+    "preprocessing directive": "A comment starts with `//` in C.",
+    "expected ')'": "C writes `&&`, `||` and `!` for Python's `and`, `or` and `not`.",
+    "variable length array": "An array's length must be known when the kernel is compiled.",
+}
+PYTHON_HABITS = {
+    r"\w\[[^][(),]+,[^][()]+\]": (
+        "In C, `a[i, j]` compiles, but it means `a[j]`. A buffer takes one index."
+    ),
+    r"(?<![<>])[<>]=?\s*\w+\s*[<>]=?\s*\w": (
+        "C does not chain comparisons: `0 <= i < n` compares the 0 or 1 of `0 <= i` with `n`. "
+        "Join two comparisons with `&&`."
+    ),
+}
+
+
+def compilable(source: str) -> str:
+    return PYTHON_PROMPT.sub("", source)
+
+
+class Listing:
+    """Line numbers go in as the compiler counts them, and come out as the learner's cell does."""
+
+    def __init__(self, source: str) -> None:
+        self.lines = source.split("\n")
+        self.code = COMMENT.sub(lambda comment: re.sub(".", " ", comment[0]), source)
+        self._lines_above = _lines_above(source)
+
+    def quote(self, *numbers: int) -> str:
+        return "\n".join(
+            f"line {n + self._lines_above}:  {self.lines[n - 1].strip()}"
+            for n in sorted(set(numbers))
+            if 0 < n <= len(self.lines)
+        )
+
+    def offset(self, line: int, column: int) -> int:
+        return sum(len(text) + 1 for text in self.lines[: line - 1]) + column - 1
+
+    def line_at(self, offset: int) -> int:
+        return self.code.count("\n", 0, offset) + 1
+
+    def compile_error(self, log: str) -> tuple[str, str]:
+        """The first error, since the rest often follow from it, and advice on it."""
+        found = COMPILER_ERROR.search(log)
+        if found is None or not self.quote(int(found[1])):
+            return log.partition("Build on")[2].strip()[:800] or log[:800], ""
+        line, column, message = int(found[1]), int(found[2]), found[3]
+        text, quoted = self.lines[line - 1], self.quote(line)
+        caret = " " * (len(quoted) - len(text.rstrip()) + column - 1) + "^"
+        advice = next((says for words, says in COMPILER_ADVICE.items() if words in message), "")
+        return f"{quoted}\n{caret}\n{message}", advice
+
+    def unset_accumulator(self) -> int | None:
+        """The line that declares a float which is added to, and never set."""
+        for found in re.finditer(r"\bfloat\d*\s+(\w+)\s*;", self.code):
+            name, rest = found[1], self.code[found.end() :]
+            next_use = re.search(rf"\b{name}\b", rest)
+            adds = rf"{name}\s*(\+=|=\s*{name}\s*\+)"
+            if next_use and re.match(adds, rest[next_use.start() :]):
+                return self.line_at(found.start())
+        return None
+
+    def barriers_between(self, start: int, end: int) -> list[str]:
+        """The flags of each."""
+        return re.findall(r"\bbarrier\s*\(([^)]*)\)", self.code[start:end])
+
+    def _enclosing(self, offset: int, keywords: str) -> list[int]:
+        """The lines of the statements that govern this place and begin with one of `keywords`."""
+        heads, start, depth = [], 0, 0
+        for i, character in enumerate(self.code[:offset]):
+            depth += (character == "(") - (character == ")")
+            if character == "{":
+                heads.append((start, i))
+            elif character == "}" and heads:
+                heads.pop()
+            if character in "{};" and not depth:
+                start = i + 1
+        keyword = re.compile(rf"\b({keywords})\b")
+        found = [keyword.search(self.code, *head) for head in [*heads, (start, offset)]]
+        return [self.line_at(match.start()) for match in found if match]
+
+    def inside_an_if(self, offset: int) -> bool:
+        return bool(self._enclosing(offset, "if|else"))
+
+    def loops_round(self, line: int) -> list[int]:
+        return self._enclosing(self.offset(line, 1), "for|while|do")
+
+    def return_before(self, offset: int) -> int | None:
+        found = re.search(r"\breturn\s*;", self.code[:offset])
+        return self.line_at(found.start()) if found else None
+
+    def python_habits(self) -> Iterator[Finding]:
+        for pattern, says in PYTHON_HABITS.items():
+            if found := re.search(pattern, self.code):
+                yield Finding(says, code=self.quote(self.line_at(found.start())))
+
+
+def _lines_above(source: str) -> int:
+    """IPython and `saved_answer` both leave each cell in linecache, with no modification time."""
+    for entry in reversed(list(linecache.cache.values())):
+        if len(entry) == 4 and entry[1] is None:
+            above, found, _ = "".join(entry[2]).partition(source)
+            if found:
+                return above.count("\n")
+    return 0
