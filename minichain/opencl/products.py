@@ -61,11 +61,8 @@ def product(
     if not device.is_gpu:
         right = _in_panels(device, right, count, M, K, N)
     result = _matrix(y, batch, y.ndim - 1)[:-1]
-    epilogue = (
-        None if bias is None else bias.dense(),
-        int(bias is not None),
-        *activation.arguments,
-    )
+    added = None if bias is None else bias.dense()
+    epilogue = (y if added is None else added).buffer, added is not None, *activation.arguments
     kernel((*grid, count * parts), (*group, 1), M, N, K, parts, *left, *right, *result, *epilogue)
     return y if parts == 1 else column_sums(y.strided((parts, M * N), (M * N, 1))).reshape(shape)
 

@@ -50,6 +50,7 @@ class Kernel:
 
     def __init__(self, device: "Device", kernel: cl.Kernel) -> None:
         self._device, self._kernel = device, kernel
+        self._types: tuple[type, ...] | None = None
         own: Any = kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device.cl_device
         )
@@ -58,24 +59,39 @@ class Kernel:
     def __call__(
         self, global_size: Shape | int, local_size: Shape | int | None, *args: Any
     ) -> None:
-        group = None if local_size is None else as_tuple(local_size)
-        values = [self._as_argument(value) for value in args]
-        if 0 not in as_tuple(global_size):
-            self._kernel(self._device.queue, as_tuple(global_size), group, *values)
+        if (types := tuple(map(type, args))) != self._types:
+            self._declare(args)
+            self._types = types
+        values = [
+            self._memory_of(a) if kind is DeviceArray else _packed(a) if kind is tuple else a
+            for a, kind in zip(args, types, strict=True)
+        ]
+        if 0 not in (grid := as_tuple(global_size)):
+            group = None if local_size is None else as_tuple(local_size)
+            self._kernel(self._device.queue, grid, group, *values)
 
-    def _as_argument(self, value: Any) -> Any:
-        if isinstance(value, DeviceArray):
-            self._device.require_own(value)
-            if value.dense() is not value:
-                raise ValueError("A kernel sees plain memory, not a view. Pass array.dense().")
-            return value.buffer
-        if isinstance(value, (int, np.integer)):
-            return _packed((value,))
-        if isinstance(value, (float, np.floating)):
-            return np.float32(value)
-        if isinstance(value, np.ndarray):
-            raise TypeError("A kernel cannot see a NumPy array. Pass device.array(values).")
-        return _packed(value) if isinstance(value, tuple) else value
+    def _declare(self, args: tuple[Any, ...]) -> None:
+        """pyopencl takes many times as long over arguments whose types it has to guess."""
+        if len(args) != self._kernel.num_args:
+            name, count = self._kernel.function_name, self._kernel.num_args
+            raise TypeError(f"The kernel {name} takes {count} arguments, not {len(args)}.")
+        self._kernel.set_scalar_arg_dtypes([_scalar_type(a) for a in args])
+
+    def _memory_of(self, array: DeviceArray) -> Any:
+        self._device.require_own(array)
+        if array.dense() is not array:
+            raise ValueError("A kernel sees plain memory, not a view. Pass array.dense().")
+        return array.buffer
+
+
+def _scalar_type(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        raise TypeError("A kernel cannot see a NumPy array. Pass device.array(values).")
+    if isinstance(value, tuple):
+        return np.dtype((np.void, 4 * len(value)))
+    if isinstance(value, (int, np.integer)):
+        return np.int32
+    return np.float32 if isinstance(value, (float, np.floating)) else None
 
 
 class Device:

@@ -2,6 +2,8 @@
 // Each int2 is (height, width). Backward passes gather, so overlapping windows cannot race.
 
 #define GEOMETRY int2 size, int2 out, int2 ksize, int2 stride, int2 pad
+// Spelt as a vector, since Oclgrind 21.10 gets max(int2, int) wrong.
+#define ORIGIN ((int2)(0, 0))
 
 // A box of pixels in one image, from `from` up to but not including `to`.
 typedef struct { int image; int2 from, to; } box;
@@ -21,14 +23,15 @@ int3 position(int r, int2 size) {
 box window_of(int r, GEOMETRY) {
     const int3 o = position(r, out);
     const int2 corner = o.s01 * stride - pad;
-    return (box){o.s2, max(corner, 0), min(corner + ksize, size)};
+    return (box){o.s2, max(corner, ORIGIN), min(corner + ksize, size)};
 }
 
 // The outputs whose windows hold input r.
 box readers_of(int r, GEOMETRY) {
     const int3 i = position(r, size);
     const int2 padded = i.s01 + pad;
-    return (box){i.s2, max(padded - ksize + stride, 0) / stride, min(padded / stride + 1, out)};
+    const int2 first = max(padded - ksize + stride, ORIGIN) / stride;
+    return (box){i.s2, first, min(padded / stride + 1, out)};
 }
 
 kernel void max_pool(int rows, int columns, global const floats *x, global floats *y,
