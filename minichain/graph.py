@@ -5,11 +5,21 @@ last Tensor is dropped, without the garbage collector.
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 
-from minichain.arrays import Array, Backward, Shape, as_array, as_tuple, device_of
+from minichain.arrays import (
+    Array,
+    Backward,
+    Function,
+    Shape,
+    as_array,
+    as_tuple,
+    device_of,
+    name_of,
+)
 from minichain.swapping import current
 
 
@@ -40,92 +50,110 @@ class Node:
     and `outputs` the results.
     """
 
-    __slots__ = ("_arguments", "_backward", "_device", "name", "outputs", "parents", "retain")
+    __slots__ = (
+        *("inputs", "outputs", "parents", "retain", "device"),
+        *("_backward", "_count", "_op", "_tracked"),
+    )
 
     def __init__(
         self,
-        name: str,
+        op: Function,
         backward: Backward,
-        arguments: Sequence[Value | None],
+        count: int,
+        tracked: tuple[int, ...],
+        inputs: Sequence[Value],
         parents: Sequence["Node"],
-        outputs: list[Value],
-        device: Any = None,
     ) -> None:
-        self.name = name
+        """`tracked` are the positions of the inputs among the op's `count` arguments."""
+        self.inputs = inputs
         self.parents = parents
-        self.outputs = outputs
+        self.outputs: tuple[Value, ...] = ()
         self.retain = True
-        self._arguments = arguments
+        self.device: Any = None
+        self._op = op
+        self._count = count
+        self._tracked = tracked
         self._backward: Backward | None = backward
-        self._device = device
+
+    @property
+    def name(self) -> str:
+        return name_of(self._op)
 
     def __repr__(self) -> str:
         return f"<node {self.name}>"
 
-    @property
-    def inputs(self) -> list[Value]:
-        return [x for x in self._arguments if x is not None]
-
     def backward(self, *gys: Array) -> tuple[Array, ...]:
         """Take one gradient per output, and return one per input."""
-        if self._backward is None:
+        backward, tracked = self._backward, self._tracked
+        if backward is None:
             raise RuntimeError(
                 f"backward: the graph behind {self.name} was freed by an earlier backward. Run "
                 "the forward pass again, or pass retain_graph=True to the first backward. To "
                 "carry a value from one step into the next, detach() it."
             )
-        if self._device is not None:
-            # The walk makes the zeros for an unused output on the host.
-            gys = tuple(g if device_of(g) else self._device.zeros(g.shape) for g in gys)
-        needs, arguments = {}, iter(self._arguments)
-        for flag in getattr(self._backward, "__kwdefaults__", None) or ():
-            if flag.startswith("need_"):
-                needs[flag] = next(arguments) is not None
-        gradients = self._checked(self._backward(*gys, **needs))
+        if self.device is not None:
+            gys = tuple(map(self._on_device, gys))
+        keywords = len(tracked) < self._count and getattr(backward, "__kwdefaults__", None)
+        returned = backward(*gys, **_needs(tracked, *keywords)) if keywords else backward(*gys)
+        if type(returned) is not tuple or len(returned) != self._count:
+            returned = self._counted(as_tuple(returned))
+        gradients: tuple[Array, ...] = ()
+        for x in self.inputs:
+            position = tracked[len(gradients)]
+            g = returned[position]
+            usual = type(g) is np.ndarray and g.dtype is x.dtype and g.shape == x.shape
+            gradients += (g if usual and not self.device else self._converted(g, x, position),)
         if not self.retain:
             self._backward, self.parents = None, ()
         return gradients
 
-    def _checked(self, returned: Any) -> tuple[Array, ...]:
-        gradients, count = as_tuple(returned), len(self._arguments)
+    def _on_device(self, gy: Array) -> Array:
+        """The walk makes the zeros for an unused output on the host."""
+        return gy if device_of(gy) else self.device.zeros(gy.shape)
+
+    def _counted(self, gradients: tuple[Any, ...]) -> tuple[Any, ...]:
         # An optional last argument that was left out still has its None.
-        if len(gradients) != count and (
-            len(gradients) < count or any(g is not None for g in gradients[count:])
-        ):
+        extra = gradients[self._count :]
+        if len(gradients) < self._count or (extra and any(g is not None for g in extra)):
             raise ValueError(
-                f"{self.name}: backward returned {len(gradients)} gradient(s) for {count} "
+                f"{self.name}: backward returned {len(gradients)} gradient(s) for {self._count} "
                 "positional argument(s). Return one for each, in the same order."
             )
-        checked = []
-        for i, x in enumerate(self._arguments):
-            if x is None:
-                continue
-            g = None if gradients[i] is None else as_array(gradients[i], x.dtype)
-            if g is None or g.shape != x.shape:
-                got = "is None" if g is None else f"has shape {g.shape}"
-                raise ValueError(
-                    f"{self.name}: the gradient of argument {i} {got}, but the argument has shape "
-                    f"{x.shape}. Are the gradients in order, and summed over broadcast axes?"
-                )
-            checked.append(g)
-        if self._device is not None and not all(map(device_of, checked)):
+        return gradients
+
+    def _converted(self, g: Any, x: Value, position: int) -> Array:
+        if g is None or np.shape(g) != x.shape:
+            got = "is None" if g is None else f"has shape {np.shape(g)}"
+            raise ValueError(
+                f"{self.name}: the gradient of argument {position} {got}, but the argument has "
+                f"shape {x.shape}. Are the gradients in order, and summed over broadcast axes?"
+            )
+        if self.device and not device_of(g):
             raise TypeError(
                 f"{self.name}: mixed devices: backward returned a NumPy array for an argument on "
-                f"{self._device.name}. Start from np.zeros_like(x) rather than np.zeros."
+                f"{self.device.name}. Start from np.zeros_like(x) rather than np.zeros."
             )
-        return tuple(checked)
+        return as_array(g, x.dtype)
+
+
+@cache
+def _needs(tracked: tuple[int, ...], *keywords: str) -> dict[str, bool]:
+    """A backward's `need_` flags belong to the op's arguments, in order."""
+    flags = [keyword for keyword in keywords if keyword.startswith("need_")]
+    return {flag: position in tracked for position, flag in enumerate(flags)}
 
 
 def backward_order(root: Node) -> list[Node]:
     """Every node behind `root`, once, and each only after all the nodes that use its results."""
     waiting = {root: 0}
-    stack = [root]
-    while stack:
-        for parent in stack.pop().parents:
-            if parent not in waiting:
-                waiting[parent] = 0
-                stack.append(parent)
-            waiting[parent] += 1
+    found = [root]
+    for node in found:
+        for parent in node.parents:
+            if parent in waiting:
+                waiting[parent] += 1
+            else:
+                waiting[parent] = 1
+                found.append(parent)
 
     order = []
     ready = [root]
@@ -146,9 +174,11 @@ def accumulate(grads: dict[Value, Array], x: Value, gx: Array) -> None:
 
 def backpropagate(nodes: Sequence[Node], y: Value, gy: Array) -> dict[Value, Array]:
     """Carry y's gradient through `nodes`, given in backward order. Returns each leaf's gradient."""
-    grads = {y: gy}
+    grads, add_to = {y: gy}, current(accumulate)
     for node in nodes:
-        gys = [grads.pop(v) if v in grads else np.zeros(v.shape, v.dtype) for v in node.outputs]
-        for x, gx in zip(node.inputs, node.backward(*gys), strict=True):
-            current(accumulate)(grads, x, gx)
+        gys = []
+        for v in node.outputs:
+            gys.append(grads.pop(v) if v in grads else np.zeros(v.shape, v.dtype))
+        for i, gx in enumerate(node.backward(*gys)):
+            add_to(grads, node.inputs[i], gx)
     return grads

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -109,11 +110,9 @@ class Tensor:
         def backward(gy: Array) -> Array:
             return to_device(gy, home)
 
-        moved = Tensor(data)
-        if self.requires_grad and _recording.get():
-            parents = [self.creator] if self.creator else []
-            _record(graph.Node("to", backward, [self.value], parents, []), [moved])
-        return moved
+        parents = [self.creator] if self.creator else []
+        node = graph.Node(Tensor.to, backward, 1, (0,), (self.value,), parents)
+        return _result(data, node if self.requires_grad and _recording.get() else None, False)
 
     @property
     def device(self) -> Any:
@@ -225,71 +224,84 @@ def data_of(x: Any) -> Any:
     return x.data if isinstance(x, Tensor) else x
 
 
+def is_plain(x: Any) -> bool:
+    """Whether x has no dtype and device of its own, and so follows the Tensors that it meets."""
+    return x._plain and not x.requires_grad if isinstance(x, Tensor) else not device_of(x)
+
+
 def apply(op: Function, /, *arguments: "TensorLike | None", **options: Any) -> Any:
-    """Run an op on Tensors and record it. Returns a Tensor, or a tuple of several."""
-    arrays, like = as_arrays(op, arguments)
-    op = current(op, like)
-    result = op(*arrays, **options)
-    if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
-        raise TypeError(f"{name_of(op)}: an op must end with `return y, backward`.")
-    ys, backward = result
-    several = isinstance(ys, (tuple, list))
-    outputs = [Tensor(as_array(y)) for y in ys] if several else [Tensor(as_array(ys))]
-
-    if like is None:
-        for y in outputs:
-            y._plain = True
-    elif _recording.get():
-        tracked: list[graph.Value | None] = []
-        parents, needed = [], False
-        for x in arguments:
-            if isinstance(x, Tensor) and x.requires_grad:
-                needed = True
-                tracked.append(x._output or x)
-                if x.creator:
-                    parents.append(x.creator)
-            else:
-                tracked.append(None)
-        if needed:
-            _record(
-                graph.Node(name_of(op), backward, tracked, parents, [], device_of(like)), outputs
-            )
-    return tuple(outputs) if several else outputs[0]
-
-
-def _record(node: graph.Node, outputs: list[Tensor]) -> None:
-    for y in outputs:
-        y.requires_grad, y.creator, y._output = True, node, graph.Output(y.data)
-        node.outputs.append(y._output)
-
-
-def as_arrays(op: Function, arguments: "tuple[TensorLike | None, ...]") -> tuple[list[Any], Any]:
-    """An op's arguments, and the array that sets their dtype and device, if any does.
+    """Run an op on Tensors and record it. Returns a Tensor, or a tuple of several.
 
     Plain arrays and numbers follow the Tensors. So a float32 model stays float32, and a batch is
-    copied to the model's device.
+    copied to the model's device. On small arrays this function costs more than the op does, which
+    is why it is one piece.
     """
-    arrays: list[Any] = []
-    like, plain = None, []
-    for x in arguments:
+    arrays: list[Any] = [*arguments]
+    like: Any = None  # the array that sets the dtype and the device
+    plain: tuple[int, ...] = ()
+    tracked: tuple[int, ...] = ()
+    inputs: tuple[graph.Value, ...] = ()
+    parents = []
+    for i, x in enumerate(arguments):
         if isinstance(x, Tensor) and (x.requires_grad or not x._plain):
-            x = x.data
-        elif not isinstance(x, Resident):
+            if x.requires_grad:
+                tracked += (i,)
+                inputs += (x._output or x,)
+                if x.creator is not None:
+                    parents.append(x.creator)
+            arrays[i] = x.data
+        elif type(x) is float or not isinstance(x, Resident):
             if x is not None:
-                plain.append(len(arrays))
-            arrays.append(x)
+                plain += (i,)
             continue
-        if like is not None and device_of(x) is not device_of(like):
-            places = " and ".join(getattr(device_of(a), "name", "the host") for a in (like, x))
-            raise TypeError(
-                f"{name_of(op)}: mixed devices: its Tensors are on {places}. Move the whole model, "
-                "and each Tensor that you made, with .to(device)."
-            )
-        if like is None or like.dtype.kind != "f":
-            like = x
-        arrays.append(x)
+        like = arrays[i] if like is None else _leading(op, like, arrays[i])
     for i in plain:
-        typed = like is not None and like.dtype.kind == "f"
-        array = np.asarray(arrays[i], like.dtype) if typed else Tensor(arrays[i]).data  # type: ignore[union-attr]
-        arrays[i] = like.device.array(array) if isinstance(like, Resident) else array
-    return arrays, like
+        arrays[i] = array_like(like, arrays[i])
+
+    op = current(op, like)
+    try:
+        result = op(*arrays, **options) if options else op(*arrays)
+    except ValueError:
+        if hasattr(op, "explain"):
+            op.explain(*arrays)
+        raise
+    if type(result) is not tuple or len(result) != 2 or not callable(result[1]):
+        raise TypeError(f"{name_of(op)}: an op must end with `return y, backward`.")
+    ys, backward = result
+
+    node = None
+    if inputs and _recording.get():
+        node = graph.Node(op, backward, len(arrays), tracked, inputs, parents)
+        if type(like) is not np.ndarray:
+            node.device = device_of(like)
+    if type(ys) is np.ndarray or not isinstance(ys, (tuple, list)):
+        return _result(ys, node, like is None)
+    return tuple(map(_result, ys, repeat(node), repeat(like is None)))
+
+
+def _leading(op: Function, first: Array, other: Array) -> Array:
+    if first.device != other.device:
+        places = " and ".join(getattr(a.device, "name", "the host") for a in (first, other))
+        raise TypeError(
+            f"{name_of(op)}: mixed devices: its Tensors are on {places}. Move the whole model, "
+            "and each Tensor that you made, with .to(device)."
+        )
+    return first if first.dtype.kind == "f" else other
+
+
+def array_like(like: Any, x: Any) -> Array:
+    """A plain array or number, on the device of the array `like` and in its kind of float."""
+    array = Tensor(x).data if like is None or like.dtype.kind != "f" else np.asarray(x, like.dtype)
+    return array if type(like) is np.ndarray else to_device(array, device_of(like))
+
+
+def _result(data: Any, node: graph.Node | None, plain: bool) -> Tensor:
+    y = object.__new__(Tensor)
+    y.data = data = data if type(data) is np.ndarray else Tensor(as_array(data)).data
+    if node is None:
+        y.requires_grad, y._plain = False, plain
+    else:
+        y.requires_grad, y.creator = True, node
+        y._output = output = graph.Output(data)
+        node.outputs += (output,)
+    return y

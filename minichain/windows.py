@@ -10,7 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from minichain.arrays import Array, Shape
+from minichain import memory
+from minichain.arrays import Array, Function, Shape
+from minichain.swapping import current
 
 __all__ = ["col2im", "im2col", "input_index", "output_size", "pair", "transposed_size"]
 
@@ -73,26 +75,74 @@ def _taps_along(
             yield k, slice(first, last + 1), slice(reads[first], reads[last] + 1, stride)
 
 
+def as_columns(images: Array) -> Array:
+    """(N, C, H, W) to (C, H·W·N): a pixel in each column, in the order (y, x, n).
+
+    With the batch as the fastest axis, whatever is done to one pixel is done to a long run of
+    memory. Convolution leaves its images lying so, and the ops after it keep them so.
+    """
+    return images.transpose(1, 2, 3, 0).reshape(images.shape[1], -1)
+
+
+def as_images(columns: Array, height: int, width: int) -> Array:
+    return columns.reshape(len(columns), height, width, -1).transpose(3, 0, 1, 2)
+
+
+def _blank_images(like: Array, shape: Shape) -> Array:
+    N, C, H, W = shape
+    return np.zeros_like(like, shape=N * C * H * W).reshape(C, H, W, N).transpose(3, 0, 1, 2)
+
+
+def _unroll(x: Array, *, ksize: Size, stride: Size, pad: Size, dilate: Size) -> Array:
+    (N, C, H, W), (top, left) = x.shape, pair(pad)
+    out = on_both_axes(output_size, (H, W), ksize, stride=stride, pad=pad, dilate=dilate)
+    padded = _blank_images(x, (N, C, H + 2 * top, W + 2 * left))
+    padded[..., top : top + H, left : left + W] = x
+    col = memory.empty_like(x, shape=(C, *pair(ksize), *out, N))
+    for (ky, kx), _, inputs in taps(padded.shape[2:], out, ksize, stride, 0, dilate):
+        col[:, ky, kx] = padded[inputs].transpose(1, 2, 3, 0)
+    return col.reshape(-1, out[0] * out[1] * N)
+
+
+def _fold(col: Array, *, shape: Shape, ksize: Size, **window: Size) -> Array:
+    N, C, H, W = shape
+    out = on_both_axes(output_size, (H, W), ksize, **window)
+    by_tap = col.reshape(C, *pair(ksize), *out, N).transpose(1, 2, 5, 0, 3, 4)
+    image = _blank_images(col, shape)
+    for tap, outputs, inputs in taps((H, W), out, ksize, **window):
+        image[inputs] += by_tap[tap][outputs]
+    return image
+
+
+def _rows_by_sample(col: Array, N: int) -> Array:
+    return col.reshape(len(col), -1, N).T.reshape(-1, len(col))
+
+
+def _columns_by_position(rows: Array, N: int) -> Array:
+    return rows.reshape(N, -1, rows.shape[1]).swapaxes(0, 1).reshape(rows.shape).T
+
+
 def im2col(x: Array, *, ksize: Size, stride: Size = 1, pad: Size = 0, dilate: Size = 1) -> Array:
     """Every window as a row: (N·oh·ow, C·kh·kw), rows in order (n, oy, ox), columns (c, ky, kx)."""
-    N, C, H, W = x.shape
-    out = on_both_axes(output_size, (H, W), ksize, stride=stride, pad=pad, dilate=dilate)
-    # Built as its transpose, so that each tap is copied in long runs.
-    channels_first = x.swapaxes(0, 1).copy()
-    columns = np.zeros_like(x, shape=(C, *pair(ksize), N, *out))
-    for (ky, kx), outputs, inputs in taps((H, W), out, ksize, stride, pad, dilate):
-        columns[:, ky, kx][outputs] = channels_first[inputs]
-    return columns.reshape(-1, N * out[0] * out[1]).T
+    return _rows_by_sample(_unroll(x, ksize=ksize, stride=stride, pad=pad, dilate=dilate), len(x))
 
 
 def col2im(
     col: Array, *, shape: Shape, ksize: Size, stride: Size = 1, pad: Size = 0, dilate: Size = 1
 ) -> Array:
     """The adjoint of im2col: each entry is added to the pixel that im2col would take it from."""
-    N, C, H, W = shape
-    out = on_both_axes(output_size, (H, W), ksize, stride=stride, pad=pad, dilate=dilate)
-    windows = col.reshape(N, *out, C, *pair(ksize)).transpose(4, 5, 0, 3, 1, 2)
-    image = np.zeros_like(windows[0, 0], shape=shape)  # laid out in memory as the windows are
-    for tap, outputs, inputs in taps((H, W), out, ksize, stride, pad, dilate):
-        image[inputs] += windows[tap][outputs]
-    return image
+    columns = _columns_by_position(col, shape[0])
+    return _fold(columns, shape=shape, ksize=ksize, stride=stride, pad=pad, dilate=dilate)
+
+
+def unrolling() -> tuple[Function, Function]:
+    """The current im2col and col2im, with a window in each column as `as_columns` orders them."""
+    gather, scatter = current(im2col), current(col2im)
+
+    def unroll(x: Array, **window: Size) -> Array:
+        return _columns_by_position(gather(x, **window), len(x))
+
+    def fold(col: Array, *, shape: Shape, **window: Size) -> Array:
+        return scatter(_rows_by_sample(col, shape[0]), shape=shape, **window)
+
+    return _unroll if gather is im2col else unroll, _fold if scatter is col2im else fold

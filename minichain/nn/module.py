@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from minichain.arrays import Array, Shape, device_of, to_device
-from minichain.tensor import Tensor, TensorLike
+from minichain.tensor import Tensor, TensorLike, is_plain
 
 
 class Parameter(Tensor):
@@ -76,8 +76,7 @@ class Module:
 
     def _placed(self, x: TensorLike) -> TensorLike:
         """A plain batch on this module's device, for a layer with no parameter to draw it there."""
-        plain = x._plain if isinstance(x, Tensor) else device_of(x) is None
-        if self._device is None or not plain or getattr(x, "requires_grad", False):
+        if self._device is None or not is_plain(x):
             return x
         return self._device.array(np.asarray(x, np.float32))
 

@@ -8,7 +8,7 @@ from minichain.arrays import Array, as_array
 from minichain.nn import init
 from minichain.nn.module import Module, Parameter
 from minichain.swapping import current
-from minichain.tensor import Tensor, TensorLike, as_arrays
+from minichain.tensor import Tensor, TensorLike, array_like, data_of, is_plain
 
 
 class BatchNormalization(Module):
@@ -65,9 +65,10 @@ class BatchNormalization(Module):
             return F.fixed_batch_normalization(
                 x, gamma, beta, self.avg_mean, self.avg_var, self.eps
             )
-        (batch, _), _ = as_arrays(ops.batch_normalization, (x, gamma))
+        if is_plain(x):
+            x = Tensor(array_like(gamma.data, x))
+        batch = data_of(x)
         mean, var = current(ops.batch_statistics, batch)(batch)
-        x = x if isinstance(x, Tensor) else batch  # so that it goes to a device only once
         y = F.batch_normalization(x, gamma, beta, self.eps, statistics=(mean, var))
         self._track(mean, var, m=batch.size // len(mean))
         return y

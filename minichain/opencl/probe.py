@@ -84,7 +84,7 @@ def _try_device(wanted: str, rank: int) -> None:
         context = cl.Context([device])
         queue, y = cl.CommandQueue(context), np.empty(8, np.float32)
         buffer = cl.Buffer(context, cl.mem_flags.WRITE_ONLY, y.nbytes)
-        cl.Program(context, KERNEL).build().count(queue, y.shape, None, buffer)
+        cl.Program(context, KERNEL).build().count(queue, y.shape, (1,), buffer)
         cl.enqueue_copy(queue, y, buffer)
         if not np.array_equal(y, np.arange(8)):
             sys.exit("a test kernel gave wrong numbers")

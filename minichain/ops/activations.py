@@ -40,7 +40,8 @@ def elu(x: Array, *, alpha: float = 1.0) -> tuple[Array, Backward]:
 
 def sigmoid(x: Array) -> tuple[Array, Backward]:
     """y = 1/(1 + e⁻ˣ), written as eˣ/(1 + eˣ) for x < 0 so that no exponent is positive."""
-    y = np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x)))
+    e = np.exp(-np.abs(x))
+    y = np.maximum(e, x >= 0) / (1 + e)  # e ≤ 1, so the top is e for x < 0 and otherwise 1
 
     def backward(gy: Array) -> Array:
         return gy * y * (1 - y)

@@ -1,8 +1,10 @@
 """Arithmetic, with NumPy's broadcasting."""
 
+from __future__ import annotations  # or each call would evaluate its backward's
+
 import numpy as np
 
-from minichain.arrays import Array, Backward, Function, Gradients, Shape, as_array
+from minichain.arrays import Array, Backward, Gradients, Shape, as_array
 from minichain.ops import checks
 from minichain.swapping import current
 
@@ -17,52 +19,66 @@ def unbroadcast(g: Array, shape: Shape) -> Array:
 
 
 def _summed_back(g: Array, x: Array) -> Array:
-    return current(unbroadcast)(as_array(g), x.shape)
+    fits = getattr(g, "shape", None) == x.shape
+    return g if fits else current(unbroadcast)(as_array(g), x.shape)
 
 
-def _backward(a: Array, b: Array, ga: Function, gb: Function) -> Backward:
-    """From the formulas for ga and gb. One operand is often a constant, which needs neither."""
-
-    def backward(gy: Array, *, need_ga: bool = True, need_gb: bool = True) -> Gradients:
-        return (
-            _summed_back(ga(gy), a) if need_ga else None,
-            _summed_back(gb(gy), b) if need_gb else None,
-        )
-
-    return backward
+# One operand is often a constant, so each backward here can skip either gradient.
 
 
-@checks.by(checks.broadcast("add"))
+@checks.broadcasting
 def add(a: Array, b: Array) -> tuple[Array, Backward]:
-    return a + b, _backward(a, b, ga=lambda gy: gy, gb=lambda gy: gy)
+    def backward(gy: Array, *, need_ga: bool = True, need_gb: bool = True) -> Gradients:
+        ga = _summed_back(gy, a) if need_ga else None
+        gb = _summed_back(gy, b) if need_gb else None
+        return ga, gb
+
+    return a + b, backward
 
 
-@checks.by(checks.broadcast("subtract"))
+@checks.broadcasting
 def subtract(a: Array, b: Array) -> tuple[Array, Backward]:
-    return a - b, _backward(a, b, ga=lambda gy: gy, gb=lambda gy: -gy)
+    def backward(gy: Array, *, need_ga: bool = True, need_gb: bool = True) -> Gradients:
+        ga = _summed_back(gy, a) if need_ga else None
+        gb = _summed_back(-gy, b) if need_gb else None
+        return ga, gb
+
+    return a - b, backward
 
 
-@checks.by(checks.broadcast("multiply"))
+@checks.broadcasting
 def multiply(a: Array, b: Array) -> tuple[Array, Backward]:
-    return a * b, _backward(a, b, ga=lambda gy: gy * b, gb=lambda gy: gy * a)
+    def backward(gy: Array, *, need_ga: bool = True, need_gb: bool = True) -> Gradients:
+        ga = _summed_back(gy * b, a) if need_ga else None
+        gb = _summed_back(gy * a, b) if need_gb else None
+        return ga, gb
+
+    return a * b, backward
 
 
-@checks.by(checks.broadcast("divide"))
+@checks.broadcasting
 def divide(a: Array, b: Array) -> tuple[Array, Backward]:
     y = a / b
-    return y, _backward(a, b, ga=lambda gy: gy / b, gb=lambda gy: -gy * y / b)
+
+    def backward(gy: Array, *, need_ga: bool = True, need_gb: bool = True) -> Gradients:
+        ga = _summed_back(gy / b, a) if need_ga else None
+        gb = _summed_back(-gy * y / b, b) if need_gb else None
+        return ga, gb
+
+    return y, backward
 
 
 @checks.by(checks.matmul)
 def matmul(a: Array, b: Array) -> tuple[Array, Backward]:
     """a @ b, for vectors, matrices and stacks of matrices."""
 
-    def backward(gy: Array) -> Gradients:
+    def backward(gy: Array, *, need_ga: bool = True, need_gb: bool = True) -> Gradients:
         # A vector acts as one column on the right and as one row on the left.
         B, G = (b[:, None], gy[..., None]) if b.ndim == 1 else (b, gy)
         A, G = (a[None], G[..., None, :]) if a.ndim == 1 else (a, G)
-        gA, gB = _summed_back(G @ B.mT, A), _summed_back(A.mT @ G, B)
-        return np.reshape(gA, a.shape), np.reshape(gB, b.shape)
+        ga = np.reshape(_summed_back(G @ B.mT, A), a.shape) if need_ga else None
+        gb = np.reshape(_summed_back(A.mT @ G, B), b.shape) if need_gb else None
+        return ga, gb
 
     return a @ b, backward
 

@@ -39,23 +39,20 @@ def axis_of(op: str, x: Array, axis: int) -> None:
         raise ValueError(f"{op}: an array of shape {x.shape} has no axis {axis}. Use axis=-1?")
 
 
-def broadcast(op: str) -> Function:
-    def validate(a: Array, b: Array) -> None:
-        if (
-            a.shape != b.shape
-            and a.ndim
-            and b.ndim
-            and any(
-                m != n and 1 not in (m, n)
-                for m, n in zip(a.shape[::-1], b.shape[::-1], strict=False)
-            )
-        ):
-            raise ValueError(
-                f"{op}: shapes {a.shape} and {b.shape} do not broadcast. Lined up from the right, "
-                "each pair of lengths must be equal or include a 1. Is a [:, None] missing?"
-            )
+def broadcasting(op: Piece) -> Piece:
+    """NumPy refuses such shapes itself, so `apply` runs this check only then, to say it better."""
 
-    return validate
+    def validate(a: Array, b: Array) -> None:
+        lengths = zip(a.shape[::-1], b.shape[::-1], strict=False)
+        if any(m != n and 1 not in (m, n) for m, n in lengths):
+            raise ValueError(
+                f"{op.__name__}: shapes {a.shape} and {b.shape} do not broadcast. Lined up from "
+                "the right, each pair of lengths must be equal or include a 1. Is a [:, None] "
+                "missing?"
+            ) from None
+
+    op.validate = op.explain = validate  # type: ignore[attr-defined]
+    return op
 
 
 def matmul(a: Array, b: Array) -> None:

@@ -1,23 +1,31 @@
 """Convolution is a linear layer on windows; deconvolution is its transpose."""
 
+import numpy as np
+
 from minichain.arrays import Array, Backward, Gradients
 from minichain.ops import checks, image_checks
-from minichain.ops.connections import linear
-from minichain.swapping import current
-from minichain.windows import Size, col2im, im2col, on_both_axes, output_size, pair, transposed_size
+from minichain.ops.arithmetic import matmul
+from minichain.windows import (
+    Size,
+    as_columns,
+    as_images,
+    on_both_axes,
+    output_size,
+    pair,
+    transposed_size,
+    unrolling,
+)
 
 
 def _window(W: Array, stride: Size, pad: Size, dilate: Size) -> dict[str, Size]:
     return {"ksize": W.shape[2:], "stride": pair(stride), "pad": pair(pad), "dilate": pair(dilate)}
 
 
-def _pixels_as_rows(images: Array) -> Array:
-    """(N, C, H, W) to (N·H·W, C)."""
-    return images.transpose(0, 2, 3, 1).reshape(-1, images.shape[1])
-
-
-def _rows_as_pixels(rows: Array, height: int, width: int) -> Array:
-    return rows.reshape(-1, height, width, rows.shape[1]).transpose(0, 3, 1, 2)
+def _with_bias(y: Array, b: Array | None) -> Array:
+    if b is not None:
+        y = y.astype(np.result_type(y, b), copy=False)
+        y += b[:, None, None]  # y is the op's own, and a second array that size is slow to make
+    return y
 
 
 @checks.by(image_checks.convolution_2d)
@@ -26,14 +34,15 @@ def convolution_2d(
 ) -> tuple[Array, Backward]:
     """x (N, in, H, W), W (out, in, kh, kw) and b (out,) give y (N, out, oh, ow)."""
     window = _window(W, stride, pad, dilate)
-    col = current(im2col)(x, **window)
-    rows, linear_backward = linear(col, W.reshape(len(W), -1), b)
-    y = _rows_as_pixels(rows, *on_both_axes(output_size, x.shape[2:], **window))
-    scatter = current(col2im)
+    unroll, fold = unrolling()
+    columns, product_backward = matmul(W.reshape(len(W), -1), unroll(x, **window))
+    y = _with_bias(as_images(columns, *on_both_axes(output_size, x.shape[2:], **window)), b)
+    shape = x.shape
 
     def backward(gy: Array, *, need_gx: bool = True) -> Gradients:
-        gcol, gW, gb = linear_backward(_pixels_as_rows(gy), need_gx=need_gx)
-        gx = scatter(gcol, shape=x.shape, **window) if need_gx else None
+        gW, gcol = product_backward(as_columns(gy), need_gb=need_gx)
+        gx = fold(gcol, shape=shape, **window) if need_gx else None
+        gb = None if b is None else gy.sum(axis=(0, 2, 3))
         return gx, gW.reshape(W.shape), gb
 
     return y, backward
@@ -54,15 +63,13 @@ def deconvolution_2d(
     window = _window(W, stride, pad, dilate)
     smallest = on_both_axes(transposed_size, x.shape[2:], **window)
     size = smallest if outsize is None else pair(outsize)
-    col, linear_backward = linear(_pixels_as_rows(x), W.reshape(len(W), -1).T)
-    y = current(col2im)(col, shape=(len(x), W.shape[1], *size), **window)
-    if b is not None:
-        y = y + b[:, None, None]
-    gather = current(im2col)
+    unroll, fold = unrolling()
+    col, product_backward = matmul(W.reshape(len(W), -1).T, as_columns(x))
+    y = _with_bias(fold(col, shape=(len(x), W.shape[1], *size), **window), b)
 
     def backward(gy: Array) -> Gradients:
-        rows, gW, _ = linear_backward(gather(gy, **window))
+        gW, columns = product_backward(unroll(gy, **window))
         gb = None if b is None else gy.sum(axis=(0, 2, 3))
-        return _rows_as_pixels(rows, *x.shape[2:]), gW.T.reshape(W.shape), gb
+        return as_images(columns, *x.shape[2:]), gW.T.reshape(W.shape), gb
 
     return y, backward

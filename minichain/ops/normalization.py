@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from minichain import memory
 from minichain.arrays import Array, Backward, Gradients
 from minichain.ops import checks
 from minichain.swapping import current
@@ -16,12 +17,18 @@ def _per_channel(values: Array, x: Array) -> Array:
     return values.reshape(-1, *[1] * (x.ndim - 2))
 
 
+def _centred(x: Array, mean: Array) -> Array:
+    result = memory.empty_like(x, np.result_type(x, mean, np.float32))
+    return np.subtract(x, _per_channel(mean, x), out=result)
+
+
 @checks.by(checks.batch_statistics)
 def batch_statistics(x: Array) -> tuple[Array, Array]:
     """Each channel's mean and biased variance, over its m = N·H·W values."""
     m = x.size // x.shape[1]
     mean = _channel_sums(x) / m
-    var = _channel_sums(np.square(x - _per_channel(mean, x))) / m
+    deviations = _centred(x, mean)
+    var = _channel_sums(np.square(deviations, out=deviations)) / m
     return mean, var
 
 
@@ -38,8 +45,10 @@ def _normalize(
 ) -> tuple[Array, Array, Array]:
     """y, x̂, and the slope gamma/σ of y against x while the statistics stand still."""
     sigma = _per_channel(np.sqrt(var + float(eps)), x)
-    x_hat = (x - _per_channel(mean, x)) / sigma
-    y = _per_channel(gamma, x) * x_hat + _per_channel(beta, x)
+    x_hat = _centred(x, mean)
+    x_hat *= 1 / sigma  # in place, since making a new array costs more than the arithmetic
+    y = np.multiply(_per_channel(gamma, x), x_hat, out=memory.empty_like(x_hat))
+    y += _per_channel(beta, x)
     return y, x_hat, _per_channel(gamma, x) / sigma
 
 
@@ -60,7 +69,10 @@ def batch_normalization(
     def backward(gy: Array) -> Gradients:
         gbeta = _channel_sums(gy)
         ggamma = _channel_sums(gy * x_hat)
-        gx = slope * (gy - _per_channel(gbeta / m, x) - x_hat * _per_channel(ggamma / m, x))
+        gx = x_hat * _per_channel(-ggamma / m, gy)  # the path through the variance
+        gx -= _per_channel(gbeta / m, gy)  # through the mean
+        gx += gy  # and the direct one
+        gx *= slope
         return gx, ggamma, gbeta
 
     return y, backward

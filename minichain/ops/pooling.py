@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from minichain import memory
 from minichain.arrays import Array, Backward
 from minichain.ops import checks, image_checks
 from minichain.windows import Size, on_both_axes, output_size, pair, taps
@@ -28,16 +29,17 @@ def max_pooling_2d(
     window = list(taps(x.shape[2:], out, ksize, stride, pad))
     y = np.full_like(x, -np.inf, np.result_type(x, np.float32), shape=(*x.shape[:2], *out))
     for _, outputs, inputs in window:
-        y[outputs] = np.maximum(y[outputs], x[inputs])
+        np.maximum(y[outputs], x[inputs], out=y[outputs])
 
     def backward(gy: Array) -> Array:
-        gx = np.zeros_like(x, y.dtype)
-        unclaimed = np.empty_like(y)  # laid out in memory as y is, which gy may not be
-        unclaimed[...] = gy
+        gx, g = memory.zeros_like(x, y.dtype), np.empty_like(y)
+        g[...] = gy  # now laid out in memory as y is, which gy may not be
+        unclaimed, any_nan = np.ones_like(y, bool), np.isnan(y).any()
         for _, outputs, inputs in window:
-            claimed = unclaimed[outputs] * ((x[inputs] == y[outputs]) | np.isnan(x[inputs]))
-            gx[inputs] += claimed
-            unclaimed[outputs] -= claimed
+            largest = x[inputs] == y[outputs]
+            claims = unclaimed[outputs] & (largest | np.isnan(x[inputs]) if any_nan else largest)
+            unclaimed[outputs] &= ~claims
+            gx[inputs] += g[outputs] * claims
         return gx
 
     return y, backward

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from minichain import memory
 from minichain.arrays import Array, Backward, Gradients
 from minichain.ops import checks, sequence_checks
 from minichain.ops.activations import sigmoid, tanh
@@ -18,13 +19,16 @@ def embed_id(W: Array, *, ids: Array) -> tuple[Array, Backward]:
 
 def _upward(xs: Array, W_upward: Array, b: Array) -> tuple[Array, Backward]:
     """The inputs' share of z, for all steps in one product: it does not depend on the state."""
-    rows, linear_backward = linear(xs.reshape(-1, xs.shape[2]), W_upward, b)
+    shape = xs.shape
+    rows, linear_backward = linear(xs.reshape(-1, shape[2]), W_upward)
+    upward = np.add(rows, b, out=memory.empty_like(rows, np.result_type(rows, b)))
 
     def backward(gzs: Array) -> Gradients:
-        gx, gW, gb = linear_backward(gzs.reshape(rows.shape))
-        return gx.reshape(xs.shape), gW, gb
+        gz = gzs.reshape(-1, len(b))
+        gx, gW, _ = linear_backward(gz)
+        return gx.reshape(shape), gW, gz.sum(axis=0)
 
-    return rows.reshape(*xs.shape[:2], -1), backward
+    return upward.reshape(*shape[:2], -1), backward
 
 
 def _lateral_gradient(gzs: Array, h0: Array, hs: Array) -> Array:
@@ -91,7 +95,11 @@ def lstm(
         steps.append(step_backward)
 
     def backward(ghs: Array, gc_last: Array) -> Gradients:
-        gh, gc, gzs = np.zeros_like(h), gc_last, np.empty_like(hs, shape=(*hs.shape[:2], len(b)))
+        gh, gc, gzs = (
+            np.zeros_like(h),
+            gc_last,
+            memory.empty_like(hs, shape=(*hs.shape[:2], len(b))),
+        )
         for t in reversed(range(len(xs))):
             gzs[t], gc = steps[t](ghs[t] + gh, gc)
             gh = gzs[t] @ W_lateral

@@ -1,0 +1,35 @@
+"""The benchmarks time the right things. How long those take is not tested."""
+
+import numpy as np
+import pytest
+
+from benchmarks import with_minichain
+from benchmarks.race import Entry, race
+
+
+@pytest.mark.parametrize("workload", ["mlp", "cnn", "lstm"])
+def test_each_step_trains(workload):
+    step = getattr(with_minichain, workload)("cpu", 1)
+    losses = [step() for _ in range(5)]
+    assert min(losses[1:]) < losses[0]
+
+
+def test_a_race_reports_on_each_entry():
+    small, large = race([Entry("NumPy", "sgemm", (n, n, 1)) for n in (1, 3000)], rounds=1)
+    assert min(len(small.times), len(large.times)) >= 2
+    assert large.memory >= small.memory > 10
+
+
+@pytest.mark.pytorch
+def test_both_sides_train_models_of_the_same_shapes(monkeypatch):
+    from benchmarks import with_pytorch
+
+    for module in (with_minichain, with_pytorch):
+        monkeypatch.setattr(module, "_training", lambda *arguments: arguments[:3])
+    for workload in ("mlp", "cnn", "lstm"):
+        ours = getattr(with_minichain, workload)("cpu", 1)
+        theirs = getattr(with_pytorch, workload)("cpu", 1, False)
+        assert [np.shape(a) for a in ours[1:]] == [tuple(a.shape) for a in theirs[1:]]
+        # PyTorch's LSTM has a second bias, which only adds to the first.
+        weights = [p for name, p in theirs[0].named_parameters() if "bias_hh" not in name]
+        assert sorted(p.shape for p in ours[0].parameters()) == sorted(p.shape for p in weights)
