@@ -36,7 +36,7 @@ SLIPS = [
     pytest.param(
         *slip,
         id=f"{exercises.chapter_of(slip[0])}-{slip[0]}-{slip[1]}",
-        marks=needs_oclgrind if isinstance(slip[2], str) else (),
+        marks=[pytest.mark.oclgrind, needs_oclgrind] if isinstance(slip[2], str) else (),
     )
     for module in ANSWERS
     for slip in module.SLIPS

@@ -17,7 +17,6 @@ from minichain.course.checker.matching import wrong_results
 from minichain.course.checker.result import Result
 from minichain.course.checker.trial import Trial, run_known
 from minichain.course.kernels import imitation, running
-from minichain.course.kernels.devices import oclgrind_advice
 from minichain.course.kernels.exercise import KernelExercise
 from minichain.course.kernels.faults import KERNEL_FAULTS
 from minichain.course.kernels.hazards import SYMPTOMS, Hazard, first_hazard
@@ -29,6 +28,10 @@ MAX_PRINTED_LINES = 12
 UNCHECKED = (
     "Not checked: races, missing or divergent barriers, unset values, and reads out of bounds that "
     "do not reach the result. A kernel can have those and still give the right numbers here."
+)
+GET_OCLGRIND = (
+    "The simulator Oclgrind finds them. On Debian or Ubuntu, run `sudo apt install oclgrind`. "
+    "Elsewhere, get it from github.com/jrprice/Oclgrind, and put its command on your PATH."
 )
 WRONG_ARGUMENTS = re.compile("INVALID_(KERNEL_NAME|KERNEL_ARGS|ARG_|MEM_OBJECT)")
 
@@ -78,7 +81,7 @@ def _verdict(exercise: KernelExercise, answer: str, seed: int, device: Any) -> R
     source, listing = compilable(answer), Listing(answer)
     cases = [replace(case) for case in exercise.cases(np.random.default_rng(seed))]
     if not isolated.oclgrind():
-        unchecked = f"{UNCHECKED} The simulator Oclgrind finds them. {oclgrind_advice()}"
+        unchecked = f"{UNCHECKED} {GET_OCLGRIND}"
     elif run := running.simulated(exercise, source, cases):
         unchecked = ""
         failure = _Diagnosis(exercise, source, listing, run, simulated=True).failure()

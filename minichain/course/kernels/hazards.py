@@ -145,7 +145,9 @@ def _left_behind(
         for buffer in a.changed
     )
     yield from (Hazard("adds_to_result", a) for a in finished if a.reads_result)
-    yield from (Hazard("reads_out_of_bounds", a) for a in finished if a.reads_margin)
+    # Junk in local memory changes from run to run too, and would look the same.
+    if not re.search(r"\b(__)?local\b", listing.code):
+        yield from (Hazard("reads_out_of_bounds", a) for a in finished if a.reads_margin)
     yield from (Hazard("entries_unwritten", a) for a in finished if a.unwritten.any())
 
 

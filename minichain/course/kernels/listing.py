@@ -15,12 +15,15 @@ COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.S)
 COMPILER_ERROR = re.compile(
     r"^(?=.*\berror\b).*?:(\d+):(\d+)(?: <Spelling[^>]*>)?: (?:(?:fatal )?error: )?(.*)$", re.M
 )
+KEYWORDS = "In OpenCL C, `half`, `kernel`, `local`, `global` and `private` cannot be names."
 COMPILER_ADVICE = {
     "expected ';'": (
         "Every statement ends with `;`. And `//` starts a comment in C, where `/` between two "
         "`int`s already drops the remainder."
     ),
     "undeclared identifier": "C must be told each new name's type, as in `int i` or `float sum`.",
+    "expected identifier": KEYWORDS,
+    "cannot combine with previous": KEYWORDS,
     "is ambiguous": "Give both arguments one type: `0` is an `int`, and `0.0f` a `float`.",
     "subscripted value": "A buffer is flat, and takes one index, which you compute.",
     "subscript is not an integer": "An index must be an `int`.",

@@ -154,7 +154,8 @@ def _inspect(attempt: Attempt, after: Sequence[Sequence[Array]], margin: int) ->
     )
     attempt.result = poisoned
     attempt.unwritten = np.isnan(poisoned) & (stale == STALE)
-    attempt.reads_result = bool((np.isnan(poisoned) & ~np.isnan(stale) & (stale != STALE)).any())
+    tainted = np.isnan([poisoned, *zeroed]).all(axis=0)
+    attempt.reads_result = bool((tainted & ~np.isnan(stale) & (stale != STALE)).any())
     attempt.reads_margin = any((np.isnan(stale) & ~np.isnan(z)).any() for z in zeroed)
     before = _script(recording, FILLINGS[0], margin).buffers
     for buffer, old, new in zip(recording.buffers, before, after[0], strict=True):

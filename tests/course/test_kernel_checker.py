@@ -1,0 +1,243 @@
+"""The kernel checker's machinery. test_catalogue.py tries it on each exercise's answers."""
+
+import copy
+import os
+import re
+from dataclasses import replace
+
+import nbformat
+import numpy as np
+import pytest
+from nbclient import NotebookClient
+from nbformat.v4 import new_code_cell, new_notebook
+
+from minichain import opencl
+from minichain.course import check, device_or_skip, exercises, saved_answer, your_code
+from minichain.course.checker import Case
+from minichain.course.kernels import KernelExercise, imitation, running
+from minichain.course.kernels.diagnosis import diagnose
+from minichain.course.kernels.listing import Listing
+from minichain.course.kernels.recording import Recording
+from minichain.course.notebooks import build
+from minichain.opencl import isolated
+from tests.answers.test_15_opencl import (
+    ADD_BIAS,
+    BARRIER,
+    MATMUL,
+    MATMUL_TILED,
+    RELU,
+    SUMS,
+    edited,
+)
+from tests.course.kernel_support import needs_device, needs_oclgrind
+from tests.project import ROOT
+
+MODELS = [
+    pytest.param(e, m, model, id=f"{chapter}-{e.id}-{m.id}-{i}")
+    for chapter in exercises.chapters()
+    for e in exercises.of_chapter(chapter)
+    if isinstance(e, KernelExercise)
+    for m in e.mistakes
+    for i, model in enumerate([m.wrong, *m.variants])
+]
+ENDLESS = edited(SUMS, "gap > 0", "gap >= 0")
+
+
+@pytest.fixture
+def without_oclgrind(monkeypatch):
+    monkeypatch.setattr(isolated, "oclgrind", lambda: None)
+
+
+def quoted_lines(result):
+    return [int(n) for n in re.findall(r"line (\d+):", str(result))]
+
+
+@pytest.mark.parametrize(("exercise", "mistake", "model"), MODELS)
+def test_each_model_is_told_from_the_others(exercise, mistake, model):
+    attempts = []
+    for case in exercise.cases(np.random.default_rng(0)):
+        result = case.call(model)
+        attempts.append(running.Attempt(case, Recording(), [], 1, result, np.isinf(result)))
+    assert list(imitation.explanations(exercise, attempts)) == [mistake]
+
+
+@needs_device
+def test_a_compile_error_is_shown_at_its_line_of_the_cell(tmp_path):
+    source = edited(RELU, "x[i] > 0 ? x[i] : 0", "fmax(x[j], 0.0f)")
+    cell = new_code_cell(f'# two lines\n# above it\nmy_relu_kernel = r"""{source}"""')
+    nbformat.write(new_notebook(cells=[cell]), tmp_path / "15_opencl.ipynb")
+    result = check("relu_kernel", saved_answer("relu_kernel", tmp_path))
+    assert result.mistake == "compile_error"
+    line, caret, message = result.findings[0].code.splitlines()
+    assert line == "line 7:  y[i] = fmax(x[j], 0.0f);" and line[caret.index("^")] == "j"
+    assert "undeclared identifier" in message
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "error: /tmp/tempfile_a.cl:4:9: no such thing",
+        "<kernel>:4:9: error: no such thing",
+        "<kernel>:2:1: warning: unused\nC:\\Temp\\1.cl:4:9: error: no such thing",
+    ],
+)
+def test_compilers_word_their_errors_differently(log):
+    code, _ = Listing(RELU).compile_error(log)
+    assert code.startswith("line 4:") and code.endswith("\nno such thing")
+
+
+@needs_device
+@pytest.mark.parametrize(
+    "answer",
+    [np.abs, edited(RELU, "void relu", "void other"), edited(RELU, "int n", "int n, int m")],
+    ids=["function", "name", "arguments"],
+)
+def test_another_signature_is_refused(answer, without_oclgrind):
+    assert check("relu_kernel", answer).mistake == "signature"
+
+
+@needs_device
+def test_a_blank_kernel_is_todo(tmp_path):
+    marked = edited(
+        RELU, "    int i", "    // BEGIN SOLUTION\n    int i", "}", "// END SOLUTION\n}"
+    )
+    solution = new_notebook(cells=[new_code_cell(f'my_relu_kernel = r"""{marked}"""')])
+    (cell,) = build.chapter_from(solution).cells
+    assert cell.metadata.nbgrader.grade_id == "answer-relu_kernel" and "x[i]" not in cell.source
+    from_nbgrader = edited(
+        RELU, "    int i", "    # YOUR CODE HERE\n    raise NotImplementedError()\n"
+    )
+    for blank in cell.source.split('"""')[1], from_nbgrader:
+        result = check("relu_kernel", blank)
+        assert (result.status, result.findings) == ("todo", [])
+    missing = check("relu_kernel", saved_answer("relu_kernel", tmp_path))
+    assert missing.status == "todo" and "no 15_opencl.ipynb" in str(missing)
+    with pytest.raises(AssertionError):
+        check("relu_kernel", from_nbgrader, strict=True)
+
+
+@needs_oclgrind
+def test_an_endless_loop_is_shown(monkeypatch):
+    monkeypatch.setattr(running, "SIMULATOR_SECONDS", 1)
+    result = check("column_sums_kernel", ENDLESS)
+    assert result.mistake == "never_finishes"
+    assert 9 in quoted_lines(result) and set(quoted_lines(result)) <= {9, 10, 11, 12}
+
+
+@needs_oclgrind
+def test_a_stray_write_is_shown_with_its_line_and_place():
+    result = check("relu_kernel", edited(RELU, "y[i] =", "y[i - 1] ="))
+    assert (result.mistake, quoted_lines(result)) == ("writes_out_of_bounds", [5])
+    assert "work-item 0 writes index -1 of `y`" in str(result)
+
+
+@needs_oclgrind
+def test_barriers_matter_on_a_device_with_groups_of_one(monkeypatch):
+    small = copy.copy(opencl.device())
+    small.max_group_size = 1
+    exercise = exercises.find("column_sums_kernel")
+    assert diagnose(exercise, SUMS, 0).status == "passed"
+    monkeypatch.setattr(opencl, "device", lambda: small)
+    assert diagnose(exercise, SUMS, 0).status == "passed"
+    result = diagnose(exercise, edited(SUMS, f"{BARRIER} // loaded", ""), 0)
+    assert (result.mistake, quoted_lines(result)) == ("no_barrier_after_loading", [7, 10])
+
+
+@needs_oclgrind
+def test_loads_are_counted_exactly_and_can_be_limited():
+    matmul = exercises.find("matmul_kernel")
+    case = Case({"a": np.ones((8, 16), "f"), "b": np.ones((16, 8), "f")})
+    vectors = edited(MATMUL, "float acc = 0", "float acc = 0 * vload4(0, a).x")
+    assert running.traffic(matmul, vectors, case) == (64 * (2 * 16 + 4), 64, 0, 0)
+    assert running.traffic(matmul, MATMUL_TILED, case) == (2 * 128, 64, 64 * 2 * 16, 2 * 128)
+    thrifty = replace(matmul, cases=lambda rng: [case], max_loads=lambda v: v.a.size + v.b.size)
+    assert diagnose(thrifty, MATMUL, 0).mistake == "too_many_loads"
+    assert diagnose(thrifty, MATMUL_TILED, 0).status == "passed"
+
+
+@needs_device
+@pytest.mark.parametrize(
+    ("exercise", "mistake", "answer"),
+    [
+        ("relu_kernel", "guard_off_by_one", edited(RELU, "i >= n", "i > n")),
+        ("add_bias_kernel", "no_guard", edited(ADD_BIAS, "row < M && ", "")),
+        ("matmul_kernel", "reads_out_of_bounds", edited(MATMUL, "k < K", "k <= K")),
+        ("relu_kernel", "changes_input", edited(RELU, "const ", "", "y[i] =", "y[i] = x[i] =")),
+    ],
+    ids=lambda value: value[:20].strip(),
+)
+def test_named_by_the_buffers_alone(exercise, mistake, answer, without_oclgrind):
+    if "guard" in mistake and opencl.device().max_group_size < 64:
+        pytest.skip("small groups leave no surplus work-items")
+    result = check(exercise, answer)
+    assert result.mistake == mistake, str(result)
+    assert "Not checked: races" in str(result)
+
+
+@needs_device
+def test_a_crash_or_a_hang_ends_only_the_subprocess(monkeypatch, without_oclgrind):
+    if opencl.device().is_gpu:
+        pytest.skip("it could hang the screen")
+    wild = edited(RELU, "y[i] =", "y[i + ((long)n << 44)] =")
+    assert check("relu_kernel", wild).mistake == "crashes"
+    monkeypatch.setattr(running, "DEVICE_SECONDS", 2)
+    endless = edited(RELU, "y[i] =", "while (n) ((volatile global float *)y)[i] =")
+    assert check("relu_kernel", endless).mistake == "never_finishes"
+
+
+@needs_device
+def test_a_pass_without_oclgrind_says_what_was_not_checked(without_oclgrind):
+    result = check("relu_kernel", RELU)
+    assert result.status == "passed"
+    assert "Not checked: races" in str(result) and "oclgrind" in str(result)
+
+
+def test_habits_from_python_are_pointed_out():
+    source = edited(MATMUL, "a[row * K + k]", "a[row, k]", "row >= M ||", "!(0 <= row < M) ||")
+    assert [f.code[:6] for f in Listing(source).python_habits()] == ["line 7", "line 5"]
+    assert not [*Listing(MATMUL_TILED).python_habits(), *Listing(SUMS).python_habits()]
+
+
+@needs_device
+def test_only_a_kernel_that_passed_is_swapped_in_and_it_is_checked_once(monkeypatch, capsys):
+    device = opencl.device()
+    x, compiled = device.array([[-1.0, 2.0]]), []
+
+    def rectified(answer):
+        with your_code(relu_kernel=answer):
+            assert opencl.pieces.run(opencl.rectify, x).numpy().tolist() == [[0, 2]]
+        return capsys.readouterr().out
+
+    def kernel(source, *args, real=device.kernel, **defines):
+        compiled.append(source)
+        return real(source, *args, **defines)
+
+    monkeypatch.setattr(device, "kernel", kernel)
+    wrong = edited(RELU, "> 0 ?", "< 0 ?")
+    assert "does not pass" in rectified(wrong) and wrong not in compiled
+    assert check("relu_kernel", RELU)
+    monkeypatch.setattr(isolated, "_in_subprocess", None)
+    assert "ran on your `relu_kernel`" in rectified(RELU) and RELU in compiled
+
+
+def test_with_no_device_everything_is_skipped_with_advice(monkeypatch, capsys):
+    def no_device():
+        raise opencl.NoDevice("Install a driver.")
+
+    monkeypatch.setattr(opencl, "device", no_device)
+    result = check("relu_kernel", RELU, strict=True)
+    assert result.status == "skipped" and "Install a driver." in str(result)
+    assert device_or_skip() is None
+    assert re.search("Skipped.*Install a driver", capsys.readouterr().out, re.S)
+    with your_code(relu_kernel=RELU):
+        pass
+    assert "needs an OpenCL device" in capsys.readouterr().out
+
+
+def test_the_chapter_runs_to_its_end_with_no_device(tmp_path):
+    notebook = build.read(ROOT / "solutions" / "15_opencl.ipynb")
+    environment = {**os.environ, "MINICHAIN_DEVICE": "none", "MINICHAIN_STRICT": "1"}
+    NotebookClient(notebook, kernel_name="python3").execute(cwd=str(tmp_path), env=environment)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    needing = [cell for cell in code if re.search(r"device_or_skip\(|^check\(", cell.source, re.M)]
+    assert needing == [cell for cell in code if "skipped" in str(cell.outputs).lower()]
