@@ -33,19 +33,23 @@ def device(name: str | None = None) -> Device:
     `name`, or else the environment variable MINICHAIN_DEVICE, picks one by part of its name or its
     driver's, as `minichain doctor` lists them.
     """
-    return _best(os.environ.get(DEVICE_VARIABLE, "") if name is None else name)
+    found = _best(os.environ.get(DEVICE_VARIABLE, "") if name is None else name)
+    if isinstance(found, str):
+        raise NoDevice(found)
+    return found
 
 
 @cache
-def _best(wanted: str) -> Device:
+def _best(wanted: str) -> Device | str:
+    """A device, or why there is none: that too takes seconds to find out, so it is kept."""
     failures = []
     for probe in probe_devices(wanted):
         if probe.index and not probe.problem:
             return _opened(probe.index)
         failures.append(f"{probe.name} fails: {probe.problem}.")
     if wanted and not failures and (others := [probe.name for probe in probe_devices()]):
-        raise NoDevice(f"No OpenCL device has {wanted!r} in its name. Found: {'; '.join(others)}.")
-    raise NoDevice(" ".join([*(failures or ["There is no OpenCL driver."]), driver_advice()]))
+        return f"No OpenCL device has {wanted!r} in its name. Found: {'; '.join(others)}."
+    return " ".join([*(failures or ["There is no OpenCL driver."]), driver_advice()])
 
 
 @cache

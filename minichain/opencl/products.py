@@ -9,14 +9,10 @@ import math
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from minichain.arrays import Shape
 from minichain.opencl import layout
 from minichain.opencl.activation import IDENTITY, Activation
-from minichain.opencl.arranging import broadcast_to
-from minichain.opencl.array import DeviceArray, implements, lacking
-from minichain.opencl.elementwise import device_among, resident
+from minichain.opencl.array import DeviceArray
 from minichain.opencl.launching import parts_of
 from minichain.opencl.reductions import column_sums
 from minichain.opencl.runtime import Device, Kernel, source_of
@@ -122,22 +118,3 @@ def _gpu_plan(device: Device, M: int, N: int) -> tuple[Kernel, Shape, Shape]:
             if side * side <= kernel.max_group_size:
                 return kernel, (parts_of(M, tile) * side, parts_of(N, tile) * side), (side, side)
         side //= 2
-
-
-@implements(np.matmul)
-def _numpy_matmul(a: Any, b: Any, **options: Any) -> DeviceArray:
-    if options:
-        raise TypeError(lacking("This form of np.matmul"))
-    device = device_among((a, b))
-    a, b = (resident(x, device).astype(np.float32, copy=False) for x in (a, b))
-    if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
-        raise ValueError(f"matmul: cannot multiply {a.shape} by {b.shape}.")
-    if b.ndim == 1:
-        return product(a, b[:, None])[..., 0]
-    if a.ndim == 1:
-        return _numpy_matmul(a[None], b)[..., 0, :]
-    if b.ndim == 2:
-        return product(a, b)
-    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    a, b = (broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b))
-    return product(a, b, batch=len(batch))

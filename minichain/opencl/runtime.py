@@ -36,6 +36,10 @@ def source_of(*names: str) -> str:
     return "\n".join((folder / f"{name}.cl").read_text(encoding="utf-8") for name in names)
 
 
+def build_options(defines: dict[str, int | str]) -> list[str]:
+    return ["-cl-std=CL1.2", "-w", *(f"-D{key}={value}" for key, value in defines.items())]
+
+
 @lru_cache(maxsize=4096)
 def _packed(numbers: tuple[int, ...]) -> bytes:
     return struct.pack(f"{len(numbers)}i", *numbers)
@@ -214,10 +218,9 @@ class Device:
         return self._kernels[key, name]
 
     def _compile(self, source: str, defines: dict[str, int | str]) -> cl.Program:
-        options = ["-cl-std=CL1.2", "-w", *(f"-D{key}={value}" for key, value in defines.items())]
         try:
             with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
-                return cl.Program(self.context, source).build(options)
+                return cl.Program(self.context, source).build(build_options(defines))
         except cl.RuntimeError as error:
             raise CompileError(str(error)) from None
 

@@ -54,7 +54,7 @@ def test_a_device_is_one_object_by_any_name():
 def test_with_no_usable_driver_the_error_says_what_to_install(monkeypatch, probes, message):
     monkeypatch.setattr(choosing, "probe_devices", lambda wanted="": probes)
     with pytest.raises(opencl.NoDevice, match=f"{message}.*environment.yml"):
-        opencl.device("card")
+        opencl.device(f"a name not asked for before: {message}")
 
 
 def run_tests(*arguments, prefix=(), **environment):

@@ -153,6 +153,7 @@ def test_a_gradient_finds_its_way_back_to_the_host(device):
         (cnn, opencl.deconvolve),
         (autoencoder, opencl.deconvolve),
         (autoencoder, opencl.matmul),
+        (lstm, opencl.matmul),
         (mlp, opencl.linear_gx),
         (mlp, opencl.linear_gW),
         # These run their NumPy formulas on the device's array.

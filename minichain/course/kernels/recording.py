@@ -10,6 +10,7 @@ from minichain.arrays import Array, Function, Shape, as_tuple
 from minichain.course.checker.exercise import Case
 from minichain.course.kernels.exercise import KernelExercise
 from minichain.opencl.isolated import Launch
+from minichain.opencl.runtime import build_options
 
 
 @dataclass(eq=False)
@@ -49,8 +50,7 @@ class Recording:
         return self._add(Buffer(as_tuple(shape), np.zeros(shape)))
 
     def kernel(self, source: str, name: str, **defines: Any) -> Function:
-        # As `Device.kernel` compiles: what passes must build there, and the driver's cache serves.
-        options = ["-cl-std=CL1.2", "-w", *(f"-D{key}={value}" for key, value in defines.items())]
+        options = build_options(defines)
 
         def launch(global_size: Shape | int, local_size: Shape | int | None, *args: Any) -> None:
             passed = [self._argument(arg) for arg in args]
