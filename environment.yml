@@ -12,6 +12,7 @@ dependencies:
   - nbval
   - numpy >=2
   - pocl
+  - pooch
   - pyopencl
   - tqdm
   - pip
