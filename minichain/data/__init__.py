@@ -2,6 +2,7 @@
 
 from minichain.data.batching import batches
 from minichain.data.bundled import FASHION_CLASSES, fashion_mnist, shakespeare
+from minichain.data.images import read_image, read_image_folder
 from minichain.data.text import Vocabulary, sequence_batches
 
 __all__ = [
@@ -9,6 +10,8 @@ __all__ = [
     "Vocabulary",
     "batches",
     "fashion_mnist",
+    "read_image",
+    "read_image_folder",
     "sequence_batches",
     "shakespeare",
 ]
