@@ -13,6 +13,7 @@ from minichain.tensor import Tensor, TensorLike, apply, data_of
 from minichain.windows import Size, pair
 
 __all__ = [
+    "attention",
     "average_pooling_2d",
     "batch_normalization",
     "concat",
@@ -23,6 +24,9 @@ __all__ = [
     "embed_id",
     "exp",
     "fixed_batch_normalization",
+    "gelu",
+    "join_heads",
+    "layer_normalization",
     "leaky_relu",
     "linear",
     "log",
@@ -37,6 +41,7 @@ __all__ = [
     "softmax_cross_entropy",
     "softplus",
     "split_axis",
+    "split_heads",
     "tanh",
 ]
 
@@ -104,6 +109,10 @@ def tanh(x: TensorLike) -> Tensor:
 
 def softplus(x: TensorLike, beta: float = 1.0) -> Tensor:
     return apply(ops.softplus, x, beta=beta)
+
+
+def gelu(x: TensorLike) -> Tensor:
+    return apply(ops.gelu, x)
 
 
 def softmax(x: TensorLike, axis: int = 1) -> Tensor:
@@ -195,6 +204,12 @@ def fixed_batch_normalization(
     return apply(ops.fixed_batch_normalization, x, gamma, beta, **statistics, eps=eps)
 
 
+def layer_normalization(
+    x: TensorLike, gamma: TensorLike, beta: TensorLike, eps: float = 1e-5
+) -> Tensor:
+    return apply(ops.layer_normalization, x, gamma, beta, eps=eps)
+
+
 def dropout(x: TensorLike, ratio: float = 0.5, rng: np.random.Generator | None = None) -> Tensor:
     """Always drops: it is `nn.Dropout` that knows about evaluation."""
     return apply(ops.dropout, x, ratio=ratio, rng=rng or generator())
@@ -223,3 +238,15 @@ def lstm(
     b: TensorLike,
 ) -> tuple[Tensor, Tensor]:
     return apply(ops.lstm, xs, h0, c0, W_upward, W_lateral, b)
+
+
+def attention(q: TensorLike, k: TensorLike, v: TensorLike, *, causal: bool = False) -> Tensor:
+    return apply(ops.attention, q, k, v, causal=causal)
+
+
+def split_heads(x: TensorLike, heads: int) -> Tensor:
+    return apply(ops.split_heads, x, heads=heads)
+
+
+def join_heads(x: TensorLike) -> Tensor:
+    return apply(ops.join_heads, x)

@@ -54,3 +54,7 @@ class Sigmoid(_Activation):
 
 class Tanh(_Activation):
     op = ops.tanh
+
+
+class GELU(_Activation):
+    op = ops.gelu

@@ -41,9 +41,12 @@ class Module:
     def parameters(self) -> list[Parameter]:
         return [parameter for _, parameter in self.named_parameters()]
 
+    def named_modules(self) -> list[tuple[str, "Module"]]:
+        """This module, whose name is "", and every one inside it."""
+        return [(name, part) for name, part in self._walk() if isinstance(part, Module)]
+
     def modules(self) -> list["Module"]:
-        """This module and every one inside it."""
-        return [part for _, part in self._walk() if isinstance(part, Module)]
+        return [module for _, module in self.named_modules()]
 
     def train(self, mode: bool = True) -> Self:
         for module in self.modules():

@@ -1,4 +1,4 @@
-"""Batch normalization, as a layer."""
+"""Batch and layer normalization, as layers."""
 
 import numpy as np
 
@@ -81,3 +81,22 @@ class BatchNormalization(Module):
         update = current(ops.running_statistics, mean)
         updated = update(self.avg_mean, self.avg_var, mean, var, m=m, decay=decay)
         self.avg_mean, self.avg_var = (as_array(a, self.avg_mean.dtype) for a in updated)
+
+
+class LayerNormalization(Module):
+    """Normalises each row of (..., size) on its own, in training and evaluation alike."""
+
+    def __init__(
+        self,
+        size: int,
+        eps: float = 1e-5,
+        *,
+        initial_gamma: init.Initial = 1.0,
+        initial_beta: init.Initial = 0.0,
+    ) -> None:
+        self.gamma = init.parameter("LayerNormalization: gamma", (size,), initial_gamma)
+        self.beta = init.parameter("LayerNormalization: beta", (size,), initial_beta)
+        self.eps = eps
+
+    def forward(self, x: TensorLike) -> Tensor:
+        return F.layer_normalization(x, self.gamma, self.beta, self.eps)

@@ -170,6 +170,8 @@ class DeviceArray(NDArrayOperatorsMixin, Resident):
         return _call((ufunc, method), f"{ufunc.__name__}.{method}", *args, **options)
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        if function is np.tri:  # NumPy does not pass on the `like` that brought it here
+            options = {**options, "like": self}
         return _call(function, name_of(function), *args, **options)
 
     def __getattr__(self, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Picking entries by an array of indices, and adding gradients back to where they were picked."""
+"""Picking entries by indices or a mask, and adding gradients back to where they were picked."""
 
 import operator
 from typing import Any
@@ -52,3 +52,12 @@ def _add_at(x: DeviceArray, index: Any, values: Any) -> None:
     g = x.device.empty(places.shape)
     g[...] = values
     x[...] = x + summed_rows(g, x.device.array(places), x.size, 1).reshape(x.shape)
+
+
+@implements(np.tri)
+def _tri(
+    N: int, M: int | None = None, k: int = 0, dtype: Any = float, *, like: DeviceArray
+) -> DeviceArray:
+    mask = like.device.empty((N, N if M is None else M), bool)
+    launch("lower_triangle", len(mask), mask.shape[1], mask, int(k), vectors=False)
+    return mask.astype(np.float32 if dtype is float else dtype, copy=False)

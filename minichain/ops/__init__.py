@@ -7,7 +7,7 @@
   gradient, and may then return None for it. A second `need_` flag is the second argument's.
 """
 
-from minichain.ops.activations import elu, leaky_relu, relu, sigmoid, softplus, tanh
+from minichain.ops.activations import elu, gelu, leaky_relu, relu, sigmoid, softplus, tanh
 from minichain.ops.arithmetic import (
     add,
     divide,
@@ -27,14 +27,17 @@ from minichain.ops.normalization import (
     batch_normalization,
     batch_statistics,
     fixed_batch_normalization,
+    layer_normalization,
     running_statistics,
 )
 from minichain.ops.pooling import average_pooling_2d, max_pooling_2d, pooled_size
 from minichain.ops.recurrent import embed_id, lstm, lstm_cell, rnn
 from minichain.ops.shape import concat, get_item, mean, reshape, split_axis, sum, transpose
+from minichain.ops.transformer import attention, join_heads, split_heads
 
 __all__ = [
     "add",
+    "attention",
     "average_pooling_2d",
     "batch_normalization",
     "batch_statistics",
@@ -47,7 +50,10 @@ __all__ = [
     "embed_id",
     "exp",
     "fixed_batch_normalization",
+    "gelu",
     "get_item",
+    "join_heads",
+    "layer_normalization",
     "leaky_relu",
     "linear",
     "log",
@@ -70,6 +76,7 @@ __all__ = [
     "softmax_cross_entropy",
     "softplus",
     "split_axis",
+    "split_heads",
     "subtract",
     "sum",
     "tanh",

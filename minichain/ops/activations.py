@@ -1,5 +1,7 @@
 """Functions of one number, applied to every entry."""
 
+import math
+
 import numpy as np
 
 from minichain.arrays import Array, Backward
@@ -69,3 +71,18 @@ def softplus(x: Array, *, beta: float = 1.0) -> tuple[Array, Backward]:
         return gy * slope
 
     return y, backward
+
+
+def gelu(x: Array) -> tuple[Array, Backward]:
+    """y = x·Φ(x), with ½(1 + tanh u) for the normal distribution's Φ, since NumPy has no erf."""
+    a = math.sqrt(2 / math.pi)
+    b = 0.044715 * a
+    u = x * (a + b * x * x)
+    # The same number. Some drivers' tanh stops short of ±1, and x³ would magnify the slope left.
+    phi, sigmoid_backward = sigmoid(2 * u)
+
+    def backward(gy: Array) -> Array:
+        gu = 2 * sigmoid_backward(gy * x)
+        return gy * phi + gu * (a + 3 * b * x * x)
+
+    return x * phi, backward

@@ -206,3 +206,18 @@ def fixed_batch_normalization(
     x: Array, gamma: Array, beta: Array, *, mean: Array, var: Array, eps: float = 2e-5
 ) -> None:
     _channels(x, gamma=gamma, beta=beta, mean=mean, var=var)
+
+
+def layer_normalization(x: Array, gamma: Array, beta: Array, *, eps: float = 1e-5) -> None:
+    op = "layer_normalization"
+    if x.ndim < 1:
+        raise ValueError(f"{op}: x is one number, but needs the shape (..., features).")
+    batch(op, x)
+    for name, values in (("gamma", gamma), ("beta", beta)):
+        if np.shape(values) != x.shape[-1:]:
+            raise ValueError(
+                f"{op}: x {x.shape} has {x.shape[-1]} features, on its last axis, but {name} has "
+                f"shape {np.shape(values)}. Set size={x.shape[-1]}?"
+            )
+    if not eps >= 0:
+        raise ValueError(f"{op}: eps is {eps}, but is added to a variance, so must be 0 or more.")

@@ -1,4 +1,4 @@
-"""Batch normalization, for x (N, C) or (N, C, H, W). Statistics are per channel, of shape (C,)."""
+"""Batch and layer normalization. A batch is (N, C) or (N, C, H, W), and its statistics are (C,)."""
 
 import numpy as np
 
@@ -87,5 +87,28 @@ def fixed_batch_normalization(
 
     def backward(gy: Array) -> Gradients:
         return slope * gy, _channel_sums(gy * x_hat), _channel_sums(gy)
+
+    return y, backward
+
+
+@checks.by(checks.layer_normalization)
+def layer_normalization(
+    x: Array, gamma: Array, beta: Array, *, eps: float = 1e-5
+) -> tuple[Array, Backward]:
+    """Normalise each row of x (..., D) by its own statistics. gamma and beta are (D,)."""
+
+    def row_mean(values: Array) -> Array:
+        return values.mean(axis=-1, keepdims=True)
+
+    centred = x - row_mean(x)
+    sigma = np.sqrt(row_mean(centred * centred) + float(eps))
+    x_hat = centred / sigma
+    y = gamma * x_hat + beta
+
+    def backward(gy: Array) -> Gradients:
+        rows = tuple(range(gy.ndim - 1))
+        gx_hat = gy * gamma
+        gx = (gx_hat - row_mean(gx_hat) - x_hat * row_mean(gx_hat * x_hat)) / sigma
+        return gx, (gy * x_hat).sum(axis=rows), gy.sum(axis=rows)
 
     return y, backward

@@ -1,6 +1,8 @@
 """What the ops on sequences demand of their input."""
 
-from minichain.arrays import Array
+import numpy as np
+
+from minichain.arrays import Array, Shape
 from minichain.ops import checks
 
 
@@ -63,3 +65,60 @@ def lstm_cell(z: Array, c_prev: Array) -> None:
             f"lstm_cell: z is {z.shape} and c_prev {c_prev.shape}, but they need (N, 4H) and "
             "(N, H), with the same batch size N."
         )
+
+
+def attention(q: Array, k: Array, v: Array, *, causal: bool = False) -> None:
+    shapes = f"attention: q is {q.shape}, k {k.shape} and v {v.shape}"
+    if min(q.ndim, k.ndim, v.ndim) < 2:
+        raise ValueError(f"{shapes}, but each needs (..., T, d). For one query use q[None].")
+    for x in (q, k, v):
+        checks.batch("attention", x)
+    if not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
+        raise ValueError(
+            f"{shapes}, but all axes before the last two must agree. Time is the last axis but "
+            "one: is yours first?"
+        )
+    if q.shape[-1] != k.shape[-1]:
+        raise ValueError(
+            f"{shapes}, but queries and keys need the same number of features, on the last axis. "
+            "Pass k untransposed."
+        )
+    if k.shape[-2] != v.shape[-2]:
+        raise ValueError(f"{shapes}, but each key needs one value. Is the order q, k, v?")
+    if causal and q.shape[-2] != k.shape[-2]:
+        raise ValueError(
+            f"{shapes}, but a causal mask needs as many queries as keys. Pass the whole sequence "
+            "as q, or use causal=False if every key may be seen."
+        )
+
+
+def head_count(op: str, size: int, heads: int) -> None:
+    if not isinstance(heads, (int, np.integer)) or heads < 1 or size % heads:
+        raise ValueError(
+            f"{op}: {size} features cannot be shared equally among {heads} heads. Choose a whole "
+            f"number of heads that divides {size}."
+        )
+
+
+def features(op: str, shape: Shape, size: int) -> None:
+    if len(shape) < 2 or shape[-1] != size:
+        fix = f"Embed ids first, or set size={shape[-1]}?" if shape[1:] else "Embed ids first?"
+        raise ValueError(f"{op}: x has shape {shape}, but needs (..., T, {size}). {fix}")
+
+
+def split_heads(x: Array, *, heads: int) -> None:
+    if x.ndim < 2:
+        raise ValueError(
+            f"split_heads: x has shape {x.shape}, but needs (..., T, features). For one step use "
+            "x[None]."
+        )
+    checks.batch("split_heads", x)
+    head_count("split_heads", x.shape[-1], heads)
+
+
+def join_heads(x: Array) -> None:
+    if x.ndim < 3:
+        raise ValueError(
+            f"join_heads: x has shape {x.shape}, but needs (..., heads, T, d). Was it split?"
+        )
+    checks.batch("join_heads", x)

@@ -35,7 +35,8 @@ def test_matmul(drawn):
 
 
 @pytest.mark.parametrize(
-    "op", [ops.relu, ops.leaky_relu, ops.elu, ops.sigmoid, ops.tanh, ops.softplus, ops.exp]
+    "op",
+    [ops.relu, ops.leaky_relu, ops.elu, ops.gelu, ops.sigmoid, ops.tanh, ops.softplus, ops.exp],
 )
 @given(shapes)
 def test_activations(op, shape):

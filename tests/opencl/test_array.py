@@ -72,6 +72,8 @@ def test_reductions(device, data, shape, keepdims):
     "call",
     [
         lambda x: x[:4, :4] + x[:4, :4].T,
+        lambda x: np.tri(3, like=x),
+        lambda x: np.tri(5, 9, -1, bool, like=x),
         lambda x: np.where(x > 0, x, 0.5) * ~(x < -1),
         lambda x: (x > 0).sum(axis=0),
         lambda x: (x > 0).any(axis=1) & (x > -1).all(axis=1),

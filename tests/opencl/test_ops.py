@@ -105,6 +105,29 @@ def test_recurrent(device, T, N, n_in, H):
     assert_as_numpy(device, F.lstm, xs, state, state, (4 * H, n_in), (4 * H, H), 4 * H)
 
 
+@pytest.mark.parametrize(
+    ("batch", "T", "S", "d", "e"),
+    [((), 1, 1, 1, 1), ((2, 3), 5, 5, 7, 3), ((2,), 17, 17, 16, 8), ((), 3, 129, 2, 5)],
+)
+def test_attention(device, batch, T, S, d, e):
+    shapes = (*batch, T, d), (*batch, S, d), (*batch, S, e)
+    assert_as_numpy(device, lambda *qkv: F.attention(*qkv, causal=T == S), *shapes)
+
+
+@pytest.mark.parametrize(("shape", "heads"), [((1, 1), 1), ((2, 5, 21), 3), ((2, 3, 32), 2)])
+def test_attention_on_split_heads(device, shape, heads):
+    def attend(*qkv):
+        return F.join_heads(F.attention(*(F.split_heads(x, heads) for x in qkv)))
+
+    assert_as_numpy(device, attend, shape, shape, shape)
+
+
+@pytest.mark.parametrize("shape", [(1,), (7,), (129, 5), (3, 129), (2, 3, 16)])
+def test_layer_normalization_and_gelu(device, shape):
+    assert_as_numpy(device, F.layer_normalization, shape, shape[-1], shape[-1])
+    assert_as_numpy(device, lambda x: F.gelu(3 * x.T), shape)
+
+
 @pytest.mark.parametrize("size", [1, 8])
 def test_embedding_with_repeats_and_more_rows_than_buckets(device, size):
     ids = np.random.default_rng(0).integers(67, size=(9, 11))

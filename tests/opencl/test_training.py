@@ -51,11 +51,26 @@ def lstm():
     return model, F.softmax_cross_entropy, IDS[:-1], IDS[1:].ravel()
 
 
+class Transformer(nn.Module):
+    def __init__(self):
+        self.embed, self.places = nn.EmbedID(7, 6), nn.Parameter(np.eye(5, 6, dtype=np.float32))
+        self.attend = nn.Sequential(nn.LayerNormalization(6), nn.MultiHeadAttention(6, 2, True))
+        self.head = nn.Sequential(nn.Linear(6, 9, activation=nn.GELU()), nn.Linear(9, 7))
+
+    def forward(self, ids):
+        x = self.embed(ids) + self.places
+        return self.head(x + self.attend(x)).reshape(-1, 7)
+
+
+def transformer():
+    return Transformer(), F.softmax_cross_entropy, IDS[:-1].T, IDS[1:].T.ravel()
+
+
 def with_dropout():
     return mlp(nn.Dropout())
 
 
-MODELS = [mlp, cnn, autoencoder, lstm]
+MODELS = [mlp, cnn, autoencoder, lstm, transformer]
 
 
 def prepared(build, device):
@@ -168,6 +183,8 @@ def test_a_gradient_finds_its_way_back_to_the_host(device):
         (cnn, ops.batch_statistics),
         (lstm, ops.lstm_cell),
         (lstm, ops.embed_id),
+        (transformer, ops.gelu),
+        (transformer, ops.softmax),
     ],
 )
 def test_a_swap_wins_over_the_fused_kernels(device, build, piece):

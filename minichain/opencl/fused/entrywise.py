@@ -9,6 +9,7 @@ from minichain import ops
 from minichain.arrays import Backward, Function
 from minichain.opencl.activation import KINDS, Activation
 from minichain.opencl.array import DeviceArray
+from minichain.opencl.elementwise import evaluate
 from minichain.opencl.fused.registry import fuses
 from minichain.opencl.launching import launch
 from minichain.opencl.pieces import activate
@@ -24,6 +25,13 @@ def _activation(op: Function, x: DeviceArray, **options: float) -> Any:
 
 for _op in filter(None, KINDS):
     fuses(_op)(partial(_activation, _op))
+
+
+@fuses(ops.gelu)
+def gelu(x: DeviceArray) -> tuple[DeviceArray, Backward]:
+    """Its slope cannot be had from y, so backward runs the formula again, within its one kernel."""
+    y = evaluate(lambda x: ops.gelu(x)[0], x)
+    return y, partial(evaluate, lambda x, gy: ops.gelu(x)[1](gy), x)
 
 
 @fuses(ops.dropout)

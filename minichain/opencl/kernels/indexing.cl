@@ -15,3 +15,8 @@ kernel void add_to_rows(int rows, int columns, global floats *table, global cons
         }
     }
 }
+
+// np.tri: true on and below the diagonal that lies `above` places over the main one.
+kernel void lower_triangle(int rows, int columns, global uchar *y, int above) {
+    FOR_CELLS(r, c) y[r * columns + c] = c <= r + above;
+}
