@@ -192,6 +192,38 @@ def test_a_pass_without_oclgrind_says_what_was_not_checked(without_oclgrind):
     assert "Not checked: races" in str(result) and "oclgrind" in str(result)
 
 
+@needs_device
+@pytest.mark.parametrize(
+    ("old", "new", "line", "advice"),
+    [
+        ("gap >>= 1", "gap //= 2", 9, "`//` starts a comment"),
+        ("GROUP / 2", "GROUP // 2", 9, "`//` starts a comment"),
+        ("mine = 0;", "mine = 0  // so far", 5, "ends with `;`"),
+        ("mine = 0;", "mine = 0;  # so far", 5, "A comment starts"),
+        ("me < gap", "me < gap and gap", 10, "`&&`"),
+        ("if (me == 0)", "if me == 0:", 13, "round brackets"),
+        ("me; row < M;", "me, row < M,", 6, "three parts"),
+        ("= part[0]", "= np.sum(part)", 13, "cannot call Python"),
+        ("col = get_group_id(0), me =", "col, me = get_group_id(0),", 4, "no tuples"),
+    ],
+)
+def test_python_that_does_not_compile_is_explained(old, new, line, advice, without_oclgrind):
+    result = check("column_sums_kernel", edited(SUMS, old, new))
+    assert advice in result.findings[0].text and quoted_lines(result) == [line], str(result)
+
+
+@needs_device
+def test_a_habit_comes_before_its_symptom():
+    result = check("column_sums_kernel", edited(SUMS, "me == 0", "me = 0"))
+    assert "write `==`" in result.findings[0].text
+
+
+@needs_device
+def test_junk_from_local_memory_is_not_blamed_on_arithmetic(without_oclgrind):
+    result = check("column_sums_kernel", edited(SUMS, "part[me] = mine", "part[me] = NAN"))
+    assert "never set" in str(result) and "each barrier" in str(result)
+
+
 def test_habits_from_python_are_pointed_out():
     source = edited(MATMUL, "a[row * K + k]", "a[row, k]", "row >= M ||", "!(0 <= row < M) ||")
     assert [f.code[:6] for f in Listing(source).python_habits()] == ["line 7", "line 5"]

@@ -33,6 +33,15 @@ GET_OCLGRIND = (
     "The simulator Oclgrind finds them. On Debian or Ubuntu, run `sudo apt install oclgrind`. "
     "Elsewhere, get it from github.com/jrprice/Oclgrind, and put its command on your PATH."
 )
+NAN_CAUSES = (
+    "In a kernel, that mostly comes from reading a place that was never set, or is outside an "
+    "array. Otherwise, look for an overflow or a division by 0."
+)
+LOCAL_SUSPECTS = (
+    "As it uses local memory, ask three things. Is each place set before it is read or added to? "
+    "Is there a barrier between each write and another work-item's read, in every pass of a loop? "
+    "Does the whole group reach each barrier, with no `return` or `if` in the way?"
+)
 WRONG_ARGUMENTS = re.compile("INVALID_(KERNEL_NAME|KERNEL_ARGS|ARG_|MEM_OBJECT)")
 
 _passed: dict[tuple[Any, ...], Result] = {}
@@ -158,8 +167,12 @@ class _Diagnosis:
         else:
             name, trials = self.exercise.result, (self.trials, self.expected)
             text = patterns.describe(self.exercise, name, self.wrong, *trials)
+            if not np.isfinite(np.asarray(self.finished[self.wrong[0]].result)).all():
+                text = f"Your {name} holds NaN or infinity. {NAN_CAUSES}"
             findings = [replace(self._comparison(self.wrong[0]), text=text)]
-        findings += self.listing.python_habits()
+            if not self.simulated and self.listing.uses_local_memory():
+                findings.append(Finding(LOCAL_SUSPECTS))
+        findings = [*self.listing.python_habits(), *findings]
         if printed := self.run.outcome.printed[:MAX_PRINTED].splitlines()[:MAX_PRINTED_LINES]:
             findings.append(Finding("Your kernel began by printing:", code="\n".join(printed)))
         return Result(

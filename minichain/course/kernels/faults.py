@@ -27,8 +27,9 @@ KERNEL_FAULTS = {
     "no_guard": (
         "Surplus work-items are not stopped",
         "The launch is rounded up to whole work-groups, so some work-items have no entry of their "
-        "own. They must neither read nor write.",
-        "Before touching memory, compare each id with the size along its own dimension.",
+        "own. Yet one of them reads or writes: the guard is missing, or its condition is wrong.",
+        "Before touching memory, compare each id with the size along its own dimension. One id "
+        "that is too large must be enough to stop a work-item.",
     ),
     "guard_off_by_one": (
         "The guard lets one work-item too many through",
@@ -54,6 +55,13 @@ KERNEL_FAULTS = {
         "Two work-items race for one entry",
         "Nothing says which of them goes first, so the result can change from run to run.",
         "Let each entry be written by one work-item, and read by no other.",
+    ),
+    "work_repeated": (
+        "Several work-items write the same entry",
+        "The launch is the loop: every work-item runs all of your lines. Here they repeat each "
+        "other's work, which wastes the device, and is a race even when their numbers agree.",
+        "Choose the entry by the work-item's ids, not by a loop. If a group shares one result, let "
+        "just one of its work-items store it.",
     ),
     "racing_additions": (
         "Several work-items add to one entry",

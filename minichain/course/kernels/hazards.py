@@ -8,12 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from minichain.arrays import Shape
+from minichain.course.checker.trial import wrong_cells
 from minichain.course.kernels.exercise import KernelExercise
 from minichain.course.kernels.listing import Listing
 from minichain.course.kernels.reports import Report
 from minichain.course.kernels.running import MARGIN, Attempt
 
-SYMPTOMS = {"reads_out_of_bounds", "writes_out_of_bounds", "race", "entries_unwritten"}
+SYMPTOMS = {
+    "reads_out_of_bounds",
+    "writes_out_of_bounds",
+    "race",
+    "work_repeated",
+    "entries_unwritten",
+}
 """What a wrong index leads to. If a catalogued mistake fits the numbers, it is the cause."""
 
 
@@ -29,24 +36,36 @@ def first_hazard(
     exercise: KernelExercise, listing: Listing, attempts: Sequence[Attempt]
 ) -> Hazard | None:
     """The one to mend first, in the smallest case that shows any."""
-    reported = (h for a in attempts if a.reports for h in _reported(exercise, listing, a))
+    # A guard on the wrong size can be out by just one in a single case.
+    by_one = not any(max(_beyond(exercise, a), default=0) for a in attempts)
+    reported = (h for a in attempts if a.reports for h in _reported(exercise, listing, a, by_one))
     return next(itertools.chain(reported, _left_behind(exercise, listing, attempts)), None)
 
 
-def _reported(exercise: KernelExercise, listing: Listing, attempt: Attempt) -> Iterator[Hazard]:
+def _reported(
+    exercise: KernelExercise, listing: Listing, attempt: Attempt, by_one: bool
+) -> Iterator[Hazard]:
     """Causes before their effects: a missing barrier also makes values seem never to be set."""
 
     def of_kind(*kinds: str) -> list[Report]:
         return [report for report in attempt.reports if report.kind in kinds]
 
     yield from (_divergence(listing, attempt, report) for report in of_kind("divergence"))
-    yield from _unguarded(exercise, attempt, of_kind("read", "write", "race"))
+    yield from _unguarded(exercise, attempt, by_one)
     for report in of_kind("read", "write"):
         name = f"{report.kind}s_out_of_bounds"
         yield Hazard(name, attempt, _access(attempt, report), report.lines)
-    yield from (_race(listing, attempt, report) for report in of_kind("race"))
+    for report in of_kind("race"):
+        yield _race(listing, attempt, report, _is_right(exercise, attempt))
     if not listing.unset_accumulator():
         yield from (Hazard("uninitialised", attempt, "", r.lines) for r in of_kind("uninitialised"))
+
+
+def _is_right(exercise: KernelExercise, attempt: Attempt) -> bool:
+    if attempt.result is None:
+        return False
+    expected = attempt.case.call(exercise.formula)
+    return not wrong_cells(attempt.result, expected, exercise.tolerance).any()
 
 
 def _divergence(listing: Listing, attempt: Attempt, report: Report) -> Hazard:
@@ -59,25 +78,34 @@ def _divergence(listing: Listing, attempt: Attempt, report: Report) -> Hazard:
     return Hazard("divergent_barrier", attempt, detail, report.lines)
 
 
-def _unguarded(
-    exercise: KernelExercise, attempt: Attempt, reports: Sequence[Report]
-) -> Iterator[Hazard]:
-    """The guard is to blame if no harm is done without a surplus work-item."""
-    if not reports or exercise.one_item_each is None:
-        return
-    if any(report.space != "global" or not report.items for report in reports):
-        return
+def _harm(attempt: Attempt) -> list[Report]:
+    return [report for report in attempt.reports if report.kind in ("read", "write", "race")]
+
+
+def _beyond(exercise: KernelExercise, attempt: Attempt) -> list[int]:
+    """How far past the first surplus id each harm is done. Empty if the guard is not to blame."""
+    reports = _harm(attempt)
+    if exercise.one_item_each is None or any(r.space != "global" or not r.items for r in reports):
+        return []
     needed = np.array(exercise.one_item_each(attempt.case.values))
     beyond = [(np.array(r.items)[:, : len(needed)] - needed).max() for r in reports]
-    if min(beyond) >= 0:
-        surplus = attempt.recording.launches[-1].global_size - needed
-        # With a single surplus work-item, a guard that lets one through is as good as none.
-        name = "guard_off_by_one" if max(beyond) == 0 and 1 not in surplus else "no_guard"
-        shown = next((report for report in reports if report.kind != "race"), reports[0])
-        yield Hazard(name, attempt, _access(attempt, shown), shown.lines)
+    return beyond if min(beyond, default=0) >= 0 else []
 
 
-def _race(listing: Listing, attempt: Attempt, report: Report) -> Hazard:
+def _unguarded(exercise: KernelExercise, attempt: Attempt, by_one: bool) -> Iterator[Hazard]:
+    """The guard is to blame if no harm is done without a surplus work-item."""
+    if exercise.one_item_each is None or not _beyond(exercise, attempt):
+        return
+    needed, reports = exercise.one_item_each(attempt.case.values), _harm(attempt)
+    surplus = np.subtract(attempt.recording.launches[-1].global_size, needed)
+    # With a single surplus work-item, a guard that lets one through is as good as none.
+    name = "guard_off_by_one" if by_one and 1 not in surplus else "no_guard"
+    shown = next((report for report in reports if report.kind != "race"), reports[0])
+    last = f"The last work-item with an entry is {_id(tuple(int(n) - 1 for n in needed))}."
+    yield Hazard(name, attempt, f"{_access(attempt, shown)} {last}", shown.lines)
+
+
+def _race(listing: Listing, attempt: Attempt, report: Report, right: bool) -> Hazard:
     detail = _access(attempt, report)
     stores, loads = (
         [listing.offset(a.line, a.column) for a in report.accesses if a.writes == writes]
@@ -86,8 +114,10 @@ def _race(listing: Listing, attempt: Attempt, report: Report) -> Hazard:
     adds = any(listing.code.startswith("+=", store) for store in stores)
     if report.space == "local" and stores and loads:
         name = _missing_barrier(listing, stores[0], loads[0])
+    elif adds:
+        name = "racing_additions"
     else:
-        name = "racing_additions" if adds else "race"
+        name = "work_repeated" if report.space == "global" and right and not loads else "race"
     return Hazard(name, attempt, detail, report.lines)
 
 
@@ -146,7 +176,7 @@ def _left_behind(
     )
     yield from (Hazard("adds_to_result", a) for a in finished if a.reads_result)
     # Junk in local memory changes from run to run too, and would look the same.
-    if not re.search(r"\b(__)?local\b", listing.code):
+    if not listing.uses_local_memory():
         yield from (Hazard("reads_out_of_bounds", a) for a in finished if a.reads_margin)
     yield from (Hazard("entries_unwritten", a) for a in finished if a.unwritten.any())
 

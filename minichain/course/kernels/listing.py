@@ -1,5 +1,6 @@
 """A kernel's text: its lines as the learner sees them, and what can be read off without running."""
 
+import itertools
 import linecache
 import re
 from collections.abc import Iterator
@@ -17,22 +18,39 @@ COMPILER_ERROR = re.compile(
 )
 KEYWORDS = "In OpenCL C, `half`, `kernel`, `local`, `global` and `private` cannot be names."
 COMPILER_ADVICE = {
-    "expected ';'": (
-        "Every statement ends with `;`. And `//` starts a comment in C, where `/` between two "
-        "`int`s already drops the remainder."
-    ),
+    "expected ';'": "Every statement ends with `;`.",
     "undeclared identifier": "C must be told each new name's type, as in `int i` or `float sum`.",
     "expected identifier": KEYWORDS,
     "cannot combine with previous": KEYWORDS,
-    "is ambiguous": "Give both arguments one type: `0` is an `int`, and `0.0f` a `float`.",
+    "is ambiguous": (
+        "Give the arguments one type. `0.0f` is a `float`, but `0` is an `int`, and `0.0` is a "
+        "64-bit `double`."
+    ),
+    "expected '(' after": "The condition goes in round brackets, and no colon follows it.",
+    "should not return a value": "A kernel returns nothing. Store the value in the result.",
+    "not in loop": "A kernel is not inside a loop of its own. `return;` ends a work-item.",
+    "invalid digit 'f'": "A `float` needs its point, as in `0.0f`.",
     "subscripted value": "A buffer is flat, and takes one index, which you compute.",
     "subscript is not an integer": "An index must be an `int`.",
     "read-only variable": "A `const` buffer is an input. Write to the result's.",
     "preprocessing directive": "A comment starts with `//` in C.",
-    "expected ')'": "C writes `&&`, `||` and `!` for Python's `and`, `or` and `not`.",
     "variable length array": "An array's length must be known when the kernel is compiled.",
 }
+PYTHON_SYNTAX = {
+    r"\S\s*#": "A comment starts with `//` in C.",
+    r"\bfor\b[^;]*\bin\b(?!\s*[\[+,])|\bfor\s*\([^;]*,[^;]*,[^;]*\)\s*(\{|\w|$)": (
+        "A loop has three parts, with `;` between them: `for (int k = 0; k < n; k++)`."
+    ),
+    r"\b(and|or|not)\b": "C writes `&&`, `||` and `!` for Python's `and`, `or` and `not`.",
+    r"\b(np|math)\.": "A kernel cannot call Python. C has its own functions, such as `fmax`.",
+    r"\b(int|float)\s+\w+\s*,\s*\w+\s*=[^,;]*,\s*\w+\s*\(": (
+        "C has no tuples. Give each name its own `=`, as in `int a = 1, b = 2;`."
+    ),
+}
+"""Looked for in the line that does not compile, as the compiler's words do not tell these apart."""
+FLOOR_DIVISION = re.compile(r"^(?:(?!//).)*[\w)\]]\s*(//)(=|.*[;{]\s*$)")
 PYTHON_HABITS = {
+    r"\bif\s*\(\s*\w+\s*=(?!=)": "In a condition, C lets `=` assign. To compare, write `==`.",
     r"\w\[[^][(),]+,[^][()]+\]": (
         "In C, `a[i, j]` compiles, but it means `a[j]`. A buffer takes one index."
     ),
@@ -74,9 +92,23 @@ class Listing:
         if found is None or not self.quote(int(found[1])):
             return log.partition("Build on")[2].strip()[:800] or log[:800], ""
         line, column, message = int(found[1]), int(found[2]), found[3]
+        code = self.code.split("\n")
+        advice = next(
+            itertools.chain(
+                (says for form, says in PYTHON_SYNTAX.items() if re.search(form, code[line - 1])),
+                (says for words, says in COMPILER_ADVICE.items() if words in message),
+            ),
+            "",
+        )
+        # `//` hides the rest of its line, so the compiler may stumble only on the next statement.
+        before = [n for n in range(1, line) if code[n - 1].strip()][-1:]
+        for n in (*before, line):
+            if division := FLOOR_DIVISION.search(self.lines[n - 1]):
+                line, column, message = n, division.start(1) + 1, "the rest of this line is ignored"
+                advice = "`//` starts a comment in C. `/` between two `int`s drops the remainder."
+                break
         text, quoted = self.lines[line - 1], self.quote(line)
         caret = " " * (len(quoted) - len(text.rstrip()) + column - 1) + "^"
-        advice = next((says for words, says in COMPILER_ADVICE.items() if words in message), "")
         return f"{quoted}\n{caret}\n{message}", advice
 
     def unset_accumulator(self) -> int | None:
@@ -88,6 +120,9 @@ class Listing:
             if next_use and re.match(adds, rest[next_use.start() :]):
                 return self.line_at(found.start())
         return None
+
+    def uses_local_memory(self) -> bool:
+        return bool(re.search(r"\b(__)?local\b", self.code))
 
     def barriers_between(self, start: int, end: int) -> list[str]:
         """The flags of each."""

@@ -19,7 +19,7 @@ DEVICE_SECONDS = 10.0
 SIMULATOR_SECONDS = 4.0
 MARGIN = 4096
 """Floats at each end of a buffer on a device, to catch what misses it."""
-WATCHING = ("--data-races", "--max-errors", "600")
+WATCHING = ("--data-races", "--uniform-writes", "--max-errors", "600")
 STALE, FENCE = np.float32(-7654.25), np.float32(-9876.5)
 
 

@@ -1,6 +1,7 @@
 """Cases, and the mistakes that any kernel with one work-item to an entry can make."""
 
 import itertools
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,21 @@ def local_id_mistake(wrong: Function, *variants: Function) -> Mistake:
         "Which of the `get_..._id` functions counts through the whole launch?",
         wrong,
         variants,
+    )
+
+
+def integer_sum(terms: Array) -> Array:
+    """Along the first axis, as `+=` on an `int` would add them up."""
+    return reduce(lambda total, term: np.trunc(total + term), terms, np.zeros(terms.shape[1:]))
+
+
+def integer_sum_mistake(wrong: Function) -> Mistake:
+    return Mistake(
+        "integer_for_float",
+        "The sum is kept in an `int`",
+        "Each addition to an `int` drops the fraction, and C does not complain.",
+        "Look at the type with which the sum is declared.",
+        wrong,
     )
 
 

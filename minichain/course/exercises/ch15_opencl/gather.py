@@ -60,12 +60,17 @@ def _gather(
     dilate: Pair,
     source: Callable[..., tuple[Array, Array]] = _source,
     steps: Callable[[int, int], Pair] = lambda ih, iw: (ih * iw, iw),
+    one_must_divide: bool = False,
 ) -> Array:
     """The kernel itself. `steps` gives the distances between x's channels and between its rows."""
     ranges = map(range, (len(x), W.shape[1], *size, len(W), *W.shape[2:]))
     n, m, oy, ox, c, ky, kx = np.ix_(*ranges)
     iy, in_rows = source(oy, ky, x.shape[2], stride[0], pad[0], dilate[0])
     ix, in_columns = source(ox, kx, x.shape[3], stride[1], pad[1], dilate[1])
+    if one_must_divide:
+        down = (oy + pad[0] - ky * dilate[0]) % stride[0]
+        across = (ox + pad[1] - kx * dilate[1]) % stride[1]
+        in_rows = in_rows & ((down == 0) | (across == 0))
     plane, row = steps(*x.shape[2:])
     pixels = load(x, (n * len(W) + c) * plane + iy * row + ix)
     return np.where(in_rows & in_columns, pixels * W[c, m, ky, kx], 0).sum(axis=(4, 5, 6))
@@ -134,6 +139,14 @@ DECONVOLVE = KernelExercise(
             [partial(_gather, source=_rounding(keep_negative=False))],
         ),
         Mistake(
+            "one_axis_divides",
+            "A tap is counted if the stride divides along just one axis",
+            "An input needs both a row and a column. A remainder along either axis rules it out.",
+            "Look at the `&&` or `||` between your two tests with `%`.",
+            partial(_gather, source=_rounding(keep_negative=True), one_must_divide=True),
+            [partial(_gather, source=_rounding(keep_negative=False), one_must_divide=True)],
+        ),
+        Mistake(
             "input_range_unchecked",
             "Inputs beyond the image's edge are counted",
             "Near an edge, some taps would have come from a pixel that does not exist. In flat "
@@ -170,9 +183,10 @@ DECONVOLVE = KernelExercise(
         Mistake(
             "dilation_ignored",
             "The dilation is not used",
-            "Neighbouring taps land `dilate` apart, not side by side.",
+            "Along each axis, neighbouring taps land `dilate` apart, not side by side.",
             "What is the tap's number multiplied by, in the numerator?",
             _changed("dilate", np.ones_like),
+            [_changed("dilate", lambda d: (d[0], 1)), _changed("dilate", lambda d: (1, d[1]))],
         ),
         Mistake(
             "tap_added",

@@ -11,7 +11,14 @@ from minichain import opencl
 from minichain.arrays import Array, Function
 from minichain.course.checker import Case, Mistake
 from minichain.course.exercises.ch15_opencl import hosts
-from minichain.course.exercises.ch15_opencl.common import SIDE, case_of, grid_mistakes, random_case
+from minichain.course.exercises.ch15_opencl.common import (
+    SIDE,
+    case_of,
+    grid_mistakes,
+    integer_sum,
+    integer_sum_mistake,
+    random_case,
+)
 from minichain.course.kernels import KernelExercise
 from minichain.course.kernels.imitation import load, store
 
@@ -38,6 +45,10 @@ class _Product:
 
     def formula(self, a: Array, b: Array) -> Array:
         return (a.T if self.left_transposed else a).astype(float) @ b
+
+    def terms(self, a: Array, b: Array) -> Array:
+        """Of shape (K, M, N)."""
+        return (a if self.left_transposed else a.T)[:, :, None] * b[:, None, :]
 
     def model(
         self,
@@ -80,6 +91,7 @@ class _Product:
         right_turned = [self.model(right=strided(c, s, k)) for s in sizes]
         return (
             *grid_mistakes(self.formula),
+            integer_sum_mistake(lambda a, b: integer_sum(self.terms(a, b))),
             Mistake(
                 "wrong_row_stride",
                 "An array is indexed with another's row length",

@@ -7,9 +7,14 @@ from minichain.arrays import Array
 from minichain.course.checker import Case, Mistake
 from minichain.course.exercises.ch15_opencl import hosts
 from minichain.course.exercises.ch15_opencl.common import COLUMN_GROUP as GROUP
-from minichain.course.exercises.ch15_opencl.common import case_of, random_case
+from minichain.course.exercises.ch15_opencl.common import (
+    case_of,
+    integer_sum,
+    integer_sum_mistake,
+    random_case,
+)
 from minichain.course.kernels import KernelExercise
-from minichain.course.kernels.imitation import load
+from minichain.course.kernels.imitation import load, only
 
 
 def _cases(rng: np.random.Generator) -> list[Case]:
@@ -53,6 +58,22 @@ COLUMN_SUMS = KernelExercise(
         "comes before the loop.",
     ),
     mistakes=(
+        integer_sum_mistake(lambda x: sum(integer_sum(x[t::GROUP]) for t in range(GROUP))),
+        Mistake(
+            "first_column_only",
+            "Only the first column gets a sum",
+            "The usual cause is a global id. It counts on through all the groups, so here it is "
+            "neither the column nor the place in the group.",
+            "The column is the group's id, and t is the local id.",
+            lambda x: only(np.full(x.shape[1], np.nan), np.arange(x.shape[1]) == 0),
+        ),
+        Mistake(
+            "rows_counted_again",
+            "Several work-items add the same row",
+            "Each goes through every row from its own onwards, so the later rows count many times.",
+            "How far is it from one of a work-item's rows to its next?",
+            lambda x: sum(x[t:].sum(axis=0, dtype=float) for t in range(GROUP)),
+        ),
         Mistake(
             "last_tile_dropped",
             "The rows after the last full tile are left out",
