@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python >=3.11,<3.14
   - anywidget
+  - huggingface_hub
   - ipywidgets
   - jupyterlab
   - matplotlib-base

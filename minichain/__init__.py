@@ -2,6 +2,7 @@
 
 from minichain import data, functions, nn, ops, optim
 from minichain.checkpoints import load, save
+from minichain.foreign_weights import load_chainer, load_pytorch
 from minichain.gradient_check import GradientError, check_gradients, gradient_errors
 from minichain.sampling import sample
 from minichain.seeding import manual_seed
@@ -23,6 +24,8 @@ __all__ = [
     "functions",
     "gradient_errors",
     "load",
+    "load_chainer",
+    "load_pytorch",
     "manual_seed",
     "minimize",
     "nn",
