@@ -6,6 +6,8 @@ import numpy as np
 
 from minichain.arrays import Array
 
+TrainAndTest = tuple[tuple[Array, Array], tuple[Array, Array]]
+
 FASHION_CLASSES = (
     "T-shirt",
     "trousers",
@@ -20,7 +22,12 @@ FASHION_CLASSES = (
 )
 
 
-def fashion_mnist() -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+def as_examples(pixels: Array, labels: Array) -> tuple[Array, Array]:
+    """Bytes as float32 in [0, 1], and labels as int64."""
+    return np.divide(pixels, 255, dtype=np.float32), labels.astype(np.int64)
+
+
+def fashion_mnist() -> TrainAndTest:
     """(x_train, y_train), (x_test, y_test): float32 images (N, 1, 28, 28) in [0, 1], and labels.
 
     The first 10,000 training and 2,000 test images of Fashion-MNIST, by Han Xiao, Kashif Rasul
@@ -29,8 +36,7 @@ def fashion_mnist() -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     with (files("minichain.data") / "fashion_mnist.npz").open("rb") as file, np.load(file) as saved:
 
         def part(name: str) -> tuple[Array, Array]:
-            images = saved[f"x_{name}"].reshape(-1, 1, 28, 28).astype(np.float32) / 255
-            return images, saved[f"y_{name}"].astype(np.int64)
+            return as_examples(saved[f"x_{name}"].reshape(-1, 1, 28, 28), saved[f"y_{name}"])
 
         return part("train"), part("test")
 

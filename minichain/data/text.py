@@ -1,11 +1,38 @@
-"""Text as ids, and ids as batches of sequences."""
+"""Text from a file, text as ids, and ids as batches of sequences."""
 
+import unicodedata
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from minichain.arrays import Array
+from minichain.data.paths import PathLike, existing_file
+
+MAX_BYTES = 100 * 2**20
+
+
+def read_text(path: PathLike, encoding: str = "utf-8") -> str:
+    """A plain text file, with no byte-order mark, \\n for every line end, and accents composed."""
+    path = existing_file("read_text", path)
+    if (size := path.stat().st_size) > MAX_BYTES:
+        raise ValueError(
+            f"read_text: {path} has {size:,} bytes, and the limit is {MAX_BYTES:,}. Use part of it."
+        )
+    fix = (
+        "Save it as plain text in UTF-8, or name its encoding: encoding='utf-16' for what Windows "
+        "calls Unicode, or 'cp1252' for its Western European ANSI."
+    )
+    try:
+        text = path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except UnicodeError as error:
+        raise ValueError(f"read_text: {path} is not {encoding} text ({error}). {fix}") from None
+    if "\0" in text:
+        raise ValueError(f"read_text: {path} is not {encoding} text (it holds zero bytes). {fix}")
+    if not text:
+        raise ValueError(f"read_text: {path} is empty. Save it again.")
+    # Otherwise é could be one character in the file and two in what is typed, or the reverse.
+    return unicodedata.normalize("NFC", text)
 
 
 class Vocabulary:
