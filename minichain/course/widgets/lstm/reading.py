@@ -2,6 +2,8 @@
 
 import itertools
 import re
+import warnings
+from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
@@ -24,13 +26,19 @@ def _distance_from(text: str, stops: str) -> Array:
 
 
 def properties(text: str) -> dict[str, Array]:
-    """Things that a unit might keep track of, at each character."""
+    """Things that a unit might keep track of, at each character: those that this text has."""
     names = re.sub(r"(?m)^[A-Z][A-Z ]+\.$", lambda name: "\0" * len(name[0]), text)
-    return {
-        "place in the word": _distance_from(text, " \n"),
-        "place in the line": _distance_from(text, "\n"),
-        "a speaker's name": np.array([ch == "\0" for ch in names], float),
-    }
+    found = {}
+    if " " in text:
+        found["place in the word"] = _distance_from(text, " \n")
+    if "\n" in text.strip():
+        found["place in the line"] = _distance_from(text, "\n")
+    if "\0" in names:
+        found["a speaker's name"] = np.array([ch == "\0" for ch in names], float)
+    else:
+        ((commonest, _),) = Counter("".join(text.split()) or text).most_common(1)
+        found[f"the character “{commonest}”"] = np.array([ch == commonest for ch in text], float)
+    return found
 
 
 def activity(embed: nn.EmbedID, lstm: nn.LSTM, ids: Array) -> dict[str, Array]:
@@ -79,31 +87,34 @@ def gates_over_text(
     if model is None or vocabulary is None:
         model, vocabulary = _small_model()
     text = (text or data.shakespeare()[-20 * STUDIED :])[:STUDIED]
+    if not set(text) <= set(data.shakespeare()):
+        # The browser has the fonts for any script. Only the still copy, drawn later, lacks some.
+        warnings.filterwarnings("ignore", "Glyph .* missing", module="minichain.course.drawing.png")
     embed = next(layer for layer in model.modules() if isinstance(layer, nn.EmbedID))
     lstm = next(layer for layer in model.modules() if isinstance(layer, nn.LSTM))
     traces = activity(embed, lstm, vocabulary.encode(text))
     scores = {name: correlations(traces["c"], v) for name, v in properties(text).items()}
     # Begin a little before a speech, so that the passage has a name and several line ends.
-    start = max(text.find("\n\n", WARM_UP) - 24, 0)
+    start = max(min(text.find("\n\n", WARM_UP) - 24, len(text) - ROWS * COLUMNS), 0)
     passage = range(start, min(start + ROWS * COLUMNS, len(text)))
+    rows = [passage[k : k + COLUMNS] for k in range(0, len(passage), COLUMNS)]
 
     def draw(tracks: str, rank: int) -> Scene:
         unit = np.argsort(-np.abs(scores[tracks]))[rank - 1]
         scene = Scene(
-            ROWS * ROW_HEIGHT,
+            len(rows) * ROW_HEIGHT,
             f"Unit {unit}. Over {len(text):,} characters, its c has a correlation of "
             f"{number(scores[tracks][unit], 2)} with {tracks}. ¶ ends a line.",
         )
         of_unit = {name: trace[:, unit] for name, trace in traces.items()}
         reach = np.abs(of_unit["c"][passage]).max() + 1e-12
-        for row in range(ROWS):
-            steps = passage[row * COLUMNS : (row + 1) * COLUMNS]
+        for row, steps in enumerate(rows):
             _draw_row(scene, row * ROW_HEIGHT, text, steps, of_unit, reach)
         return scene
 
     return Widget(
         draw,
-        "A passage of Shakespeare. Under each character are one unit's three gates, as bars "
+        "A passage of the text. Under each character are one unit's three gates, as bars "
         "filled as far as they are open, and its cell's value.",
         tracks=Choice("a unit whose c follows", list(scores)),
         rank=Slider("best match, or next best", range(1, min(8, traces["c"].shape[1]) + 1)),
