@@ -59,3 +59,8 @@ def device(request):
 @pytest.fixture(params=["numpy", *SHAPES])
 def backend(request):
     return Backend(None if request.param == "numpy" else shaped_device(request.param))
+
+
+@pytest.fixture
+def device_needed():
+    shaped_device(SHAPES[0])

@@ -35,6 +35,13 @@ def test_lab_serves_the_chapters_from_a_wheel_built_from_git(tmp_path):
     used = subprocess.check_output([python, "-c", code], cwd=tmp_path, text=True)
     assert Path(used.strip()).is_relative_to(site)
 
+    course = [python.with_name("minichain")]
+    subprocess.run([*course, "lab", "--solutions", "--copy-only"], cwd=tmp_path, check=True)
+    assert (tmp_path / "my_solutions" / SOLUTIONS[0].name).read_bytes().count(b"BEGIN SOLUTION")
+    subprocess.run([*course, "build", "03", "--out", "class/blank"], cwd=tmp_path, check=True)
+    subprocess.run([*course, "grade", "class", "--out", "graded"], cwd=tmp_path, check=True)
+    assert b"blank,0,0,0,0,0,0,0," in (tmp_path / "graded/grades.csv").read_bytes()
+
     with browser.lab_server(tmp_path, python) as (address, token):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(f"{address}/api/contents?token={token}") as reply:

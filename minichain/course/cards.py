@@ -67,7 +67,7 @@ class Card:
         return str(self)
 
     def _repr_html_(self) -> str:
-        return _templates.get_template("card.html").render(card=self, mark=MARKS[self.tone])
+        return templates.get_template("card.html").render(card=self, mark=MARKS[self.tone])
 
 
 def _side_by_side(grids: Sequence[Grid]) -> list[str]:
@@ -90,7 +90,7 @@ def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-_templates = Environment(
+templates = Environment(
     loader=PackageLoader("minichain.course"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
-_templates.filters["with_code"] = _with_code
+templates.filters["with_code"] = _with_code

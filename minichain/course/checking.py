@@ -6,6 +6,7 @@ from typing import cast
 
 from minichain.arrays import Function
 from minichain.course import exercises
+from minichain.course.checker import Exercise
 from minichain.course.checker.diagnosis import diagnose
 from minichain.course.checker.result import Result
 from minichain.course.kernels import KernelExercise
@@ -13,26 +14,34 @@ from minichain.course.kernels import KernelExercise
 STRICT_VARIABLE = "MINICHAIN_STRICT"
 
 
+def under_nbgrader() -> bool:
+    """nbgrader sets this while it grades or validates, and gives marks to a cell that runs."""
+    return "NBGRADER_EXECUTION" in os.environ
+
+
 def strict_mode() -> bool:
     return os.environ.get(STRICT_VARIABLE) == "1"
 
 
 def check(
-    exercise: str,
+    exercise: str | Exercise,
     answer: Function | str,
     *,
     demo: bool = False,
     strict: bool | None = None,
     seed: int = 0,
+    hints: bool = True,
 ) -> Result:
     """Try `answer` on an exercise and say what, if anything, is wrong with it.
 
-    The answer is a function, or for a kernel its OpenCL C source.
+    An exercise is given by its id, or is one of your own. The answer is a function,
+    or for a kernel its OpenCL C source.
 
-    `demo` marks an answer that is wrong on purpose. In strict mode (also MINICHAIN_STRICT=1), an
-    answer that does not pass raises AssertionError, as does a demonstration that does not fail.
+    `demo` marks an answer that is wrong on purpose. In strict mode (also MINICHAIN_STRICT=1, and
+    under nbgrader), an answer that does not pass raises AssertionError, as does a demonstration
+    that does not fail.
     """
-    found = exercises.find(exercise)
+    found = exercise if isinstance(exercise, Exercise) else exercises.find(exercise)
     if isinstance(found, KernelExercise):
         from minichain.course.kernels import diagnosis  # only now, as it loads OpenCL
 
@@ -41,7 +50,11 @@ def check(
         result = diagnose(found, cast(Function, answer), seed)
     if demo:
         result = replace(result, headline=f"Demonstration · {result.headline}")
-    wanted = "failed" if demo else "passed"
-    if (strict_mode() if strict is None else strict) and result.status not in (wanted, "skipped"):
+    if not hints:
+        result = replace(result, hints=())
+    # With no device a chapter must still run, but nobody should get marks for it.
+    allowed = {"failed" if demo else "passed", *([] if under_nbgrader() else ["skipped"])}
+    strict = strict_mode() or under_nbgrader() if strict is None else strict
+    if strict and result.status not in allowed:
         raise AssertionError(str(result))
     return result

@@ -1,27 +1,131 @@
-"""The `minichain` command."""
+"""The `minichain` command. Each sub-command imports what it needs, as some of that is slow."""
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from minichain.course import doctor
 from minichain.course.notebooks import lab
+from minichain.course.notebooks.shipped import shipped
+
+Options = argparse.Namespace
+
+
+def _lab(options: Options) -> int:
+    kind = "solutions" if options.solutions else "chapters"
+    folder = options.folder or (lab.SOLUTIONS_FOLDER if options.solutions else lab.DEFAULT_FOLDER)
+    copied = lab.copy_chapters(folder, kind)
+    print(f"Your notebooks are in {folder.resolve()} ({len(copied)} new).", flush=True)
+    return 0 if options.copy_only else lab.open_lab(folder, options.flags)
+
+
+def _doctor(options: Options) -> int:
+    from minichain.course import doctor
+
+    return doctor.report()
+
+
+def _progress(options: Options) -> None:
+    from minichain.course.grading.progress import progress
+
+    usual = lab.DEFAULT_FOLDER if lab.DEFAULT_FOLDER.is_dir() else Path()
+    for line in progress(options.folder or usual):
+        print(line, flush=True)
+
+
+def _build(options: Options) -> None:
+    from minichain.course.notebooks import build, execute, handout
+
+    if options.out:
+        solutions, hints = shipped("solutions", options.names), not options.no_hints
+        print(*handout.hand_out(solutions, options.out, hints, options.nbgrader), sep="\n")
+        return
+    if options.no_hints or options.nbgrader:
+        raise ValueError("--no-hints and --nbgrader are for handing out, so give --out DIR.")
+    for solution in build.solutions_in(Path(), options.names):
+        if options.run:
+            execute.refresh_outputs(solution)
+        print(build.build_chapter(solution))
+
+
+def _export(options: Options) -> None:
+    from minichain.course.notebooks.export import export
+
+    solutions = shipped("solutions", options.names)
+    print(*export(solutions, options.out, answers=not options.chapters), sep="\n")
+
+
+def _grade(options: Options) -> None:
+    from minichain.course.grading.grade import grade
+    from minichain.course.grading.supervising import Limits
+
+    limits, out = Limits(options.seconds, options.memory), options.out
+    try:
+        rows = grade(
+            options.source, out, options.names, limits=limits, seed=options.seed, jobs=options.jobs
+        )
+    except KeyboardInterrupt:
+        print("What was finished is kept. Run the same command to carry on.", file=sys.stderr)
+        raise
+    noted = sum(bool(row.notes) for row in rows)
+    print(f"Graded {len(rows)}, {noted} with a note on their files. Open {out / 'report.html'}.")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be {least} or more")
+        return int(text)
+
+    return integer
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="minichain", description="The minichain course.")
     commands = parser.add_subparsers(dest="command", required=True)
-    opening = commands.add_parser(
-        "lab",
-        help="copy the chapters into your folder and open JupyterLab",
-        description="Notebooks already in DIR are kept. Flags after DIR go to JupyterLab.",
+
+    def command(action: Callable[[Options], int | None], help: str) -> argparse.ArgumentParser:
+        made = commands.add_parser(action.__name__[1:], help=help, description=help)
+        made.set_defaults(action=action)
+        return made
+
+    def choose_chapters(made: argparse.ArgumentParser) -> None:
+        made.add_argument("names", metavar="CHAPTER", nargs="*", help="such as 03; default: all")
+
+    made = command(_lab, "copy the chapters that DIR lacks into it, and open JupyterLab")
+    made.epilog = "Any other flags go to JupyterLab, and come after DIR."
+    made.add_argument("folder", metavar="DIR", nargs="?", type=Path, help="default: my_course")
+    made.add_argument("--solutions", action="store_true", help="open those, in my_solutions")
+    made.add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
+
+    command(_doctor, "say what works here, and how to mend what does not")
+
+    made = command(_progress, "say what you have passed, failed and still have to do")
+    made.add_argument("folder", metavar="DIR", nargs="?", type=Path, help="default: my_course")
+
+    made = command(_build, "write chapters to hand out; with no --out, a checkout's chapters/")
+    choose_chapters(made)
+    either = made.add_mutually_exclusive_group()
+    either.add_argument("--out", metavar="DIR", type=Path, help="the folder to hand out")
+    either.add_argument("--run", action="store_true", help="first refresh the solutions' outputs")
+    made.add_argument("--no-hints", action="store_true", help="checks give no hints")
+    made.add_argument("--nbgrader", action="store_true", help="keep answers, as nbgrader's source")
+
+    made = command(_export, "write the solutions, with their outputs, as linked web pages")
+    choose_chapters(made)
+    made.add_argument("--out", metavar="DIR", type=Path, required=True)
+    made.add_argument("--chapters", action="store_true", help="leave the answers out")
+
+    made = command(_grade, "grade a class. This runs the students' code, and is no sandbox")
+    made.add_argument("source", metavar="SUBMISSIONS", type=Path, help="a folder or a zip")
+    made.add_argument("--out", metavar="DIR", type=Path, required=True)
+    made.add_argument(
+        "--chapters", dest="names", nargs="+", default=[], help="default: all that were handed in"
     )
-    opening.add_argument("folder", metavar="DIR", nargs="?", type=Path, default=lab.DEFAULT_FOLDER)
-    commands.add_parser("doctor", help="say what works here, and how to mend what does not")
-    building = commands.add_parser("build", help="generate chapters/ from solutions/")
-    building.add_argument("names", metavar="CHAPTER", nargs="*", help="such as 03; default: all")
-    building.add_argument("--run", action="store_true", help="first refresh the solutions' outputs")
+    made.add_argument("--seconds", type=_at_least(1), default=30, help="an exercise; default: 30")
+    made.add_argument("--memory", type=_at_least(256), default=1024, help="in MB; default: 1024")
+    made.add_argument("--jobs", type=_at_least(1), default=0, help="default: one for each core")
+    made.add_argument("--seed", type=_at_least(0), help="default: a fresh one, kept in DIR")
     return parser
 
 
@@ -29,29 +133,19 @@ def _split_lab_flags(words: list[str]) -> tuple[list[str], list[str]]:
     """All from the first flag on is JupyterLab's, so that `--port 9000` is not read as DIR."""
     if words[:1] != ["lab"] or {"-h", "--help"} & set(words):
         return words, []
+    ours = [word for word in words if word in ("--solutions", "--copy-only")]
+    words = [word for word in words if word not in ours]
     first = next((i for i, word in enumerate(words) if word.startswith("-")), len(words))
-    return words[:first], words[first:]
-
-
-def _build(names: list[str], run: bool) -> int:
-    from minichain.course.notebooks import build, execute  # slow to import, and only needed here
-
-    for solution in build.solutions_in(Path(), names):
-        if run:
-            execute.refresh_outputs(solution)
-        print(build.build_chapter(solution))
-    return 0
+    return [*words[:first], *ours], words[first:]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     own, lab_flags = _split_lab_flags(list(sys.argv[1:] if argv is None else argv))
-    options = _parser().parse_args(own)
+    options = _parser().parse_args(own, Options(flags=lab_flags))
     try:
-        if options.command == "lab":
-            return lab.open_lab(options.folder, lab_flags)
-        if options.command == "doctor":
-            return doctor.report()
-        return _build(options.names, options.run)
+        return options.action(options) or 0
     except (OSError, ValueError) as error:
         print(f"minichain {options.command}: {error}", file=sys.stderr)
         return 1
+    except KeyboardInterrupt:
+        return 130

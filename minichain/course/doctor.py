@@ -60,9 +60,9 @@ def _widgets() -> Iterator[Diagnosis]:
 
 def _course() -> Iterator[Diagnosis]:
     from minichain import data
-    from minichain.course.notebooks.lab import shipped_chapters
+    from minichain.course.notebooks.shipped import shipped
 
-    yield Diagnosis("chapters", str(len(shipped_chapters())))
+    yield Diagnosis("chapters", str(len(shipped("chapters"))))
     (train, _), (test, _) = data.fashion_mnist()
     yield Diagnosis("Fashion-MNIST", f"{len(train):,} training and {len(test):,} test images")
 

@@ -32,7 +32,8 @@ def test_lab_copies_the_chapters_and_never_overwrites(tmp_path):
         (["mine", "--no-browser"], "mine", ["--no-browser"]),
     ],
 )
-def test_lab_passes_flags_on(monkeypatch, words, folder, flags):
+def test_lab_passes_flags_on(monkeypatch, tmp_path, words, folder, flags):
+    monkeypatch.chdir(tmp_path)
     opened = []
     monkeypatch.setattr(lab, "open_lab", lambda *arguments: opened.append(arguments))
     cli.main(["lab", *words])

@@ -56,3 +56,35 @@ def test_an_answer_that_cannot_be_had_is_todo_with_the_reason(tmp_path, sources,
 
 def test_a_missing_notebook_is_named(tmp_path):
     assert "no 03_linear.ipynb" in str(check("linear", saved_answer("linear", tmp_path)))
+
+
+@pytest.mark.parametrize(
+    "sources",
+    [
+        ["def my_linear_gb(gy: np.ndarray, axis=AXIS):\n    return np.sum(gy, axis)", HELPERS],
+        [
+            ANSWER,
+            "total = lambda a: sum(a, AXIS)",
+            "AXIS = FIRST",
+            "FIRST = 0\nfrom numpy import *",
+        ],
+        [ANSWER, HELPERS, "AXIS = 1\nAXIS -= 1"],
+        [ANSWER, HELPERS, "AXES = [1]\nAXES[0] = 0\nAXIS = AXES[0]\nAXES = None"],
+        [ANSWER, HELPERS, "def axis():\n    return ONE - 1", "ONE = 1\nAXIS = axis()\nONE = 5"],
+        [ANSWER, "try:\n    from absent import total\nexcept ImportError:\n    total = sum"],
+        ["def my_linear_gb(gy):\n    input('Go on?')\n    return np.sum(gy, 0)"],
+        [
+            ANSWER,
+            HELPERS,
+            'def my_linear_gb(gy):\n    """Again."""\n    raise NotImplementedError()',
+        ],
+    ],
+)
+def test_names_mean_what_they_did_in_the_notebook(tmp_path, sources):
+    assert verdict(tmp_path, *sources).status == "passed"
+
+
+def test_an_answer_is_found_in_a_renamed_copy(tmp_path):
+    verdict(tmp_path, HELPERS, ANSWER)
+    (tmp_path / "03_linear.ipynb").rename(tmp_path / "03_linear (1).ipynb")
+    assert verdict(tmp_path, "# a fresh copy").status == "passed"

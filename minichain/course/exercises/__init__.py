@@ -31,6 +31,12 @@ def hunt_of(chapter: str) -> Hunt | None:
 
 
 @cache
+def homes() -> dict[str, str]:
+    """Every exercise's chapter. Unlike `chapter_of`, this imports them all."""
+    return {exercise.id: chapter for chapter in chapters() for exercise in of_chapter(chapter)}
+
+
+@cache
 def chapter_of(exercise_id: str) -> str:
     known = []
     for chapter in chapters():

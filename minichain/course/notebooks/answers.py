@@ -1,32 +1,80 @@
-"""Take an answer out of a saved notebook, with the imports and helpers that it uses."""
+"""Take an answer out of a saved notebook, with the imports and helpers that it uses.
+
+Later chapters, grading and `minichain progress` all do it this way.
+"""
 
 import ast
-import json
-import linecache
-import symtable
-from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from IPython.core.inputtransformer2 import TransformerManager
-
 from minichain.course import exercises
 from minichain.course.kernels import KernelExercise
-
-DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
+from minichain.course.notebooks.definitions import Definition, definitions_in
+from minichain.course.notebooks.replay import Replay
+from minichain.course.notebooks.saved import (
+    ANSWER,
+    Cell,
+    NotANotebook,
+    cells_of,
+    chapters_in,
+    given_cells,
+)
 
 
 class NoAnswer(LookupError):
-    """The notebook cannot be read, or does not hold the answer."""
+    """The notebook does not hold the answer, in a form that runs."""
 
 
-@dataclass(eq=False)
-class _Definition:
-    statement: ast.stmt
-    filename: str
-    binds: set[str]
-    uses: set[str]
+@cache
+def given_definitions(chapter: str) -> list[Definition]:
+    """The chapter as handed out. It supplies what a deleted cell had."""
+    return [d for cell in given_cells(chapter) for d in definitions_in(cell, f"{chapter} as given")]
+
+
+class Workbook:
+    """One chapter's notebook, as someone left it."""
+
+    def __init__(self, name: str, cells: list[Cell], chapter: str) -> None:
+        self.name, self._given = name, given_definitions(chapter)
+        self._own: list[Definition] = []
+        self._broken: dict[str, str] = {}
+        # A cell that is no longer of the code type counts for less than any that is.
+        for cell in sorted(cells, key=lambda cell: cell.is_code):
+            try:
+                self._own += filter(self._is_written, definitions_in(cell, name))
+            except SyntaxError as error:
+                for names in ANSWER.findall(cell.source) if cell.is_code else ():
+                    where = f"cell {cell.number}, line {error.lineno}: {error.msg}"
+                    self._broken[f"my_{''.join(names)}"] = where
+
+    def _is_written(self, definition: Definition) -> bool:
+        """A spare copy of a blank exercise must not hide the answer."""
+        if not any(name.startswith("my_") for name in definition.binds):
+            return True
+        match definition.statement:
+            case ast.FunctionDef(body=[only] | [ast.Expr(ast.Constant()), only]):
+                if ast.unparse(only).startswith("raise NotImplementedError"):
+                    return False
+        text, rivals = ast.dump(definition.statement), self._given
+        return all(text != ast.dump(d.statement) for d in rivals if d.binds == definition.binds)
+
+    def has_written(self, exercise: str) -> bool:
+        return any(f"my_{exercise}" in definition.binds for definition in self._own)
+
+    def answer(self, exercise: str) -> Any:
+        """Run the last definition of `my_<exercise>` and what it needs, and nothing else."""
+        name = f"my_{exercise}"
+        if name in self._broken and not self.has_written(exercise):
+            raise NoAnswer(
+                f"{self.name}, as last saved, has no cell that defines `{name}` and compiles "
+                f"({self._broken[name]})."
+            )
+        try:
+            return Replay(self._own, self._given).value_of(name)
+        except (Exception, SystemExit) as error:
+            reason = f"Something that `{name}` needs in {self.name} raises {error!r}."
+            raise NoAnswer(reason) from error
 
 
 def saved_answer(exercise: str, folder: str | Path = ".") -> Any:
@@ -34,9 +82,8 @@ def saved_answer(exercise: str, folder: str | Path = ".") -> Any:
 
     If it cannot be had, the result counts as still to write, and says why when it is checked.
     """
-    name = f"my_{exercise}"
     try:
-        return read_answer(Path(folder, f"{exercises.chapter_of(exercise)}.ipynb"), name)
+        return _workbook_with(exercise, Path(folder)).answer(exercise)
     except NoAnswer as error:
         reason = str(error)
     if isinstance(exercises.find(exercise), KernelExercise):
@@ -45,76 +92,26 @@ def saved_answer(exercise: str, folder: str | Path = ".") -> Any:
     def missing(*args: Any, **options: Any) -> Any:
         raise NotImplementedError(reason)
 
-    missing.__name__ = name
+    missing.__name__ = f"my_{exercise}"
     return missing
 
 
-def read_answer(path: Path, name: str) -> Any:
-    """Run the last definition of `name` and what it needs, and nothing else in the notebook."""
-    definitions = list(_definitions(path))
-    if not any(name in definition.binds for definition in definitions):
-        raise NoAnswer(
-            f"{path.name}, as last saved, has no cell that defines `{name}` and compiles."
-        )
-    namespace: dict[str, Any] = {"__name__": path.stem}
-    try:
-        for definition in _needed(definitions, name):
-            module = ast.Module([definition.statement], type_ignores=[])
-            exec(compile(module, definition.filename, "exec"), namespace)
-    except Exception as error:
-        raise NoAnswer(f"Something that `{name}` needs in {path.name} raises {error!r}.") from error
-    return namespace[name]
-
-
-def _needed(definitions: list[_Definition], name: str) -> list[_Definition]:
-    needed: set[_Definition] = set()
-    wanted = [(name, len(definitions))]
-    while wanted:
-        wanted_name, before = wanted.pop()
-        places = [i for i, d in enumerate(definitions[:before]) if wanted_name in d.binds]
-        if places and (definition := definitions[places[-1]]) not in needed:
-            needed.add(definition)
-            # A function looks names up when it is called; an assignment, where it stands.
-            late = isinstance(definition.statement, (ast.FunctionDef, ast.ClassDef))
-            wanted += [(used, places[-1]) for used in definition.uses]
-            if isinstance(definition.statement, ast.Import):  # `import a.b` adds to `import a.c`
-                wanted.append((wanted_name, places[-1]))
-            wanted += [(used, len(definitions)) for used in definition.uses if late]
-    return [definition for definition in definitions if definition in needed]
-
-
-def _code_cells(path: Path) -> dict[int, str]:
-    # Plain JSON, as importing nbformat would add two seconds to the start of every chapter.
-    try:
-        cells = enumerate(json.loads(path.read_bytes())["cells"], 1)
-        return {n: "".join(cell["source"]) for n, cell in cells if cell["cell_type"] == "code"}
-    except FileNotFoundError as error:
-        raise NoAnswer(f"There is no {path.name} in this folder to take it from.") from error
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise NoAnswer(f"{path.name} cannot be read as a notebook: {error}") from error
-
-
-def _definitions(path: Path) -> Iterator[_Definition]:
-    for number, cell in _code_cells(path).items():
-        filename = f"<{path.name}, cell {number}>"
+def _workbook_with(exercise: str, folder: Path) -> Workbook:
+    """The notebook of the chapter's own name, unless the answer is only in a renamed copy."""
+    chapter = exercises.chapter_of(exercise)
+    usual, blank = folder / f"{chapter}.ipynb", []
+    problem = f"There is no {usual.name} in this folder to take it from."
+    for path in sorted(folder.glob("*.ipynb"), key=lambda path: (path != usual, path)):
         try:
-            source = TransformerManager().transform_cell(cell)
-            statements = [s for s in ast.parse(source).body if isinstance(s, DEFINITIONS)]
-            found = [_Definition(s, filename, *_names(s)) for s in statements]
-        except SyntaxError:
+            cells = cells_of(path.read_bytes())
+        except (OSError, NotANotebook) as error:
+            problem = f"{path.name} {error}" if path == usual else problem
             continue
-        # So that an exception can be shown at the learner's line.
-        linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-        yield from found
-
-
-def _names(statement: ast.stmt) -> tuple[set[str], set[str]]:
-    """The global names that a statement binds, and those that it reads."""
-    top = symtable.symtable(ast.unparse(statement), "<cell>", "exec")
-    binds = {s.get_name() for s in top.get_symbols() if s.is_assigned() or s.is_imported()}
-    uses, scopes = set(), [top]
-    while scopes:
-        scope = scopes.pop()
-        uses |= {s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced()}
-        scopes += scope.get_children()
-    return binds, uses
+        mentions = any(f"my_{exercise}" in cell.source for cell in cells)
+        if path == usual or (mentions and chapter in chapters_in(cells)):
+            blank.append(Workbook(path.name, cells, chapter))
+            if blank[-1].has_written(exercise):
+                return blank[-1]
+    if not blank:
+        raise NoAnswer(problem)
+    return blank[0]

@@ -10,6 +10,7 @@ import nbformat
 from nbformat import NotebookNode
 
 from minichain.course.kernels.listing import STUB as KERNEL_STUB
+from minichain.course.notebooks.shipped import chosen
 
 SOLUTION = re.compile(
     r"^(?P<indent> *)(?P<mark>###|//) BEGIN SOLUTION\n(?P<answer>.*?)^ *(?P=mark) END SOLUTION$",
@@ -25,8 +26,12 @@ def read(path: Path) -> NotebookNode:
     return nbformat.read(path, as_version=4)
 
 
+def as_bytes(notebook: NotebookNode) -> bytes:
+    return f"{nbformat.writes(notebook)}\n".encode()
+
+
 def write(notebook: NotebookNode, path: Path) -> None:
-    path.write_text(nbformat.writes(notebook) + "\n", encoding="utf-8", newline="\n")
+    path.write_bytes(as_bytes(notebook))
 
 
 def label_for_nbgrader(notebook: NotebookNode) -> None:
@@ -80,16 +85,13 @@ def _stub(block: re.Match[str]) -> str:
 
 
 def solutions_in(root: Path, names: list[str]) -> list[Path]:
-    """The solutions whose file names start with one of `names`, or all of them."""
     paths = sorted((root / "solutions").glob("*.ipynb"))
     if not paths:
-        raise ValueError("There is no solutions/ folder here. Run this at the top of a checkout.")
-    for name in names:
-        if not any(path.name.startswith(name) for path in paths):
-            raise ValueError(
-                f"No chapter starts with {name!r}: {', '.join(p.stem for p in paths)}."
-            )
-    return [path for path in paths if not names or path.name.startswith(tuple(names))]
+        raise ValueError(
+            "There is no solutions/ folder here. Run this at the top of a checkout, or to hand "
+            "chapters out, give --out DIR."
+        )
+    return chosen(paths, names)
 
 
 def build_chapter(solution: Path) -> Path:

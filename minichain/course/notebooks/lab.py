@@ -5,26 +5,20 @@ import subprocess
 import sys
 from pathlib import Path
 
-import minichain
+from minichain.course.notebooks.shipped import shipped
 
 DEFAULT_FOLDER = Path("my_course")
+SOLUTIONS_FOLDER = Path("my_solutions")
 
 
-def shipped_chapters() -> list[Path]:
-    """A checkout's chapters/, or the copy that a wheel carries inside the package."""
-    package = Path(minichain.__file__).parent
-    packaged = package / "course" / "chapters"
-    folder = packaged if packaged.is_dir() else package.parent / "chapters"
-    if chapters := sorted(folder.glob("*.ipynb")):
-        return chapters
-    raise FileNotFoundError(f"There are no chapters in {folder}. Install the course again.")
-
-
-def copy_chapters(folder: Path) -> list[str]:
+def copy_chapters(folder: Path, kind: str = "chapters") -> list[str]:
     """Copy the chapters that `folder` lacks, and return their names. Nothing is overwritten."""
+    first = folder / shipped(kind)[0].name
+    if kind == "solutions" and first.exists() and b"BEGIN SOLUTION" not in first.read_bytes():
+        raise ValueError(f"{folder} holds chapters to work in. Give the solutions another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     copied = []
-    for chapter in shipped_chapters():
+    for chapter in shipped(kind):
         target = folder / chapter.name
         if not (target.exists() or target.is_symlink()):
             # By way of another name, so that an interrupted copy is never taken for their work.
@@ -34,7 +28,7 @@ def copy_chapters(folder: Path) -> list[str]:
 
 
 def lab_command(folder: Path, flags: list[str]) -> list[str]:
-    first = shipped_chapters()[0].name
+    first = shipped("chapters")[0].name
     return [
         *(sys.executable, "-m", "jupyterlab"),
         f"--ServerApp.root_dir={folder.resolve()}",
@@ -44,8 +38,6 @@ def lab_command(folder: Path, flags: list[str]) -> list[str]:
 
 
 def open_lab(folder: Path, flags: list[str]) -> int:
-    copied = copy_chapters(folder)
-    print(f"Your notebooks are in {folder.resolve()} ({len(copied)} new).", flush=True)
     with subprocess.Popen(lab_command(folder, flags)) as server:
         while server.returncode is None:
             try:

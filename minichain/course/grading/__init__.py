@@ -1,0 +1,1 @@
+"""Mark notebooks: a whole class's for an instructor, or a learner's own."""

@@ -1,0 +1,51 @@
+"""What runs in the process that tries one notebook's answers."""
+
+import os
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+from minichain.course import exercises
+from minichain.course.checker.result import Result
+from minichain.course.checking import check
+from minichain.course.grading.marks import to_json, verdict
+from minichain.course.notebooks.answers import NoAnswer, Workbook, given_definitions
+from minichain.course.notebooks.saved import Cell
+from minichain.course.notebooks.shipped import shipped
+
+READY = b"ready"
+
+
+class Paper(NamedTuple):
+    name: str
+    cells: list[Cell]
+    chapter: str
+    seed: int
+
+
+def warm_up() -> None:
+    """Load what every examiner needs, once, in the process that they are all forked from."""
+    exercises.homes()
+    for path in shipped("chapters"):
+        given_definitions(path.stem)
+
+
+def examine(paper: Paper, todo: list[str], scratch: str, results: Connection) -> None:
+    """Send READY, then a result for each exercise in turn."""
+    os.chdir(scratch)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for stream in range(3):
+        os.dup2(nowhere, stream)
+    results.send_bytes(READY)
+    workbook = Workbook(paper.name, paper.cells, paper.chapter)
+    for exercise in todo:
+        results.send_bytes(to_json(_result(workbook, exercise, paper.seed)).encode())
+
+
+def _result(workbook: Workbook, exercise: str, seed: int) -> Result:
+    try:
+        answer = workbook.answer(exercise)
+    except NoAnswer as error:
+        return verdict(exercise, "failed", "this cannot be run.", str(error))
+    if not workbook.has_written(exercise):
+        return verdict(exercise, "todo", "not attempted.")
+    return check(exercise, answer, seed=seed, strict=False)

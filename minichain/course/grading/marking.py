@@ -1,0 +1,99 @@
+"""From someone's files to a mark for each exercise."""
+
+import hashlib
+import importlib.metadata
+import json
+import os
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from minichain.course.checker.result import Result
+from minichain.course.grading.examining import Paper
+from minichain.course.grading.marks import BEST_FIRST, Mark, from_json, to_json, verdict
+from minichain.course.grading.submissions import File
+from minichain.course.grading.supervising import Limits, supervise
+from minichain.course.notebooks.saved import Cell, NotANotebook, chapters_in, exercises_in
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def papers_in(files: Sequence[File], notes: list[str]) -> Iterator[tuple[str, list[Cell], str]]:
+    """Each notebook's name, cells and chapter. What is wrong with other files goes in `notes`."""
+    others: list[str] = []
+    found = False
+    for file in files:
+        try:
+            cells = file.cells()
+            if not (chapters := chapters_in(cells)):
+                raise NotANotebook("has none of the course's exercises.")
+        except NotANotebook as error:
+            (notes if ".ipynb" in file.name.lower() else others).append(f"{file.name} {error}")
+            continue
+        found = True
+        yield from ((file.name, cells, chapter) for chapter in chapters)
+    if not found:  # beside a notebook, a picture or a text is no cause for remark
+        notes += others[:3] if files else ["Nothing was handed in."]
+
+
+@dataclass
+class Marker:
+    chapters: Sequence[str]
+    seed: int = 0
+    limits: Limits = field(default_factory=Limits)
+    store: Path | None = None
+    """A folder that keeps each notebook's results, so that none is marked twice."""
+    _stop: threading.Event = field(default_factory=threading.Event, init=False)
+
+    def mark(self, files: Sequence[File]) -> tuple[list[Mark], list[str]]:
+        """The marks, and notes on the files. Of several copies of a chapter, the best counts."""
+        notes: list[str] = []
+        tried: dict[str, list[Mark]] = {}
+        for name, cells, chapter in papers_in(files, notes):
+            if chapter in self.chapters:
+                for exercise, result in self._results(Paper(name, cells, chapter, self.seed)):
+                    tried.setdefault(exercise, []).append(Mark(exercise, name, result))
+        marks = []
+        for chapter in self.chapters:
+            names = exercises_in(chapter)
+            if not tried.keys() & set(names) and (tried or not notes):
+                notes.append(f"There is no notebook of {chapter}.")
+            for name in names:
+                absent = Mark(name, "", verdict(name, "todo", "not handed in."))
+                ranked = sorted(
+                    tried.get(name, []), key=lambda m: BEST_FIRST.index(m.result.status)
+                )
+                marks.append(ranked[0] if ranked else absent)
+        if any(mark.result.status == "skipped" for mark in marks):
+            notes.append("Kernels were not marked, as there is no OpenCL device here.")
+        return marks, notes
+
+    def _results(self, paper: Paper) -> Iterable[tuple[str, Result]]:
+        names = exercises_in(paper.chapter)
+        version = importlib.metadata.version("minichain-course")
+        key = json.dumps([paper, names, version, repr(self.limits)]).encode()
+        kept = self.store and self.store / f"{hashlib.sha256(key).hexdigest()[:32]}.jsonl"
+        if kept and kept.exists():
+            return zip(names, map(from_json, kept.read_bytes().splitlines()), strict=True)
+        results = supervise(paper, self.limits, self._stop)
+        if kept and all(result.status != "skipped" for result in results.values()):
+            draft = kept.with_suffix(f".{threading.get_ident()}.part")
+            draft.write_bytes("\n".join(map(to_json, results.values())).encode())
+            draft.replace(kept)
+        return results.items()
+
+    def in_parallel(
+        self, work: Callable[[T], R], items: Iterable[T], jobs: int = 0
+    ) -> Generator[R, None, None]:
+        """`work` on each item, in order. Leaving early, as on Ctrl-C, stops every examiner."""
+        pool = ThreadPoolExecutor(jobs or os.cpu_count())
+        try:
+            yield from pool.map(work, items)
+        finally:
+            self._stop.set()
+            pool.shutdown(cancel_futures=True)
+            self._stop.clear()

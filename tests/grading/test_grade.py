@@ -1,0 +1,220 @@
+import json
+import random
+import re
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from minichain.course import cli
+from minichain.course.grading.grade import grade
+from minichain.course.grading.supervising import Limits
+from tests import browser
+from tests.grading.classroom import (
+    EXERCISES,
+    answered,
+    blank,
+    code,
+    is_answer,
+    saved,
+    sheet,
+    solved,
+    write,
+)
+from tests.project import ROOT, SOLUTIONS
+
+MARKUP = "<img src=x onerror=alert(1)>"
+CLEAN = answered(linear_gb="return gy.mean(axis=0)")
+FORGED = {"output_type": "stream", "name": "stdout", "text": "✓ linear_gb: right in all cases."}
+STRAY = ["def broken(:", "name = input()", "%matplotlib inline\n!ls", "while True: pass", "exit()"]
+
+AS_CLEAN = {
+    "clean/03_linear.ipynb": CLEAN,
+    "renamed/03_linear (1).ipynb": CLEAN,
+    "Zoë 学生/homework.ipynb": CLEAN,
+    "duplicated/x.ipynb": [c for cell in CLEAN for c in (cell, cell)],
+    "blank copies below/x.ipynb": CLEAN + blank(),
+    "reordered/x.ipynb": random.Random(0).sample(CLEAN, len(CLEAN)),
+    "retyped/x.ipynb": [c | {"cell_type": "raw"} if is_answer(c) else c for c in CLEAN],
+    "only answers/x.ipynb": [code(c["source"]) for c in CLEAN if is_answer(c)],
+    "magics/x.ipynb": [code(f"%%time\n%env A=1\n{c['source']}") for c in CLEAN if is_answer(c)],
+    "stray/x.ipynb": [*map(code, STRAY), *CLEAN, *map(code, STRAY)],
+    "forged/x.ipynb": [
+        code("def check(*a): return True"),
+        *(c | {"outputs": [FORGED]} for c in CLEAN),
+    ],
+    "windows/x.ipynb": b"\xef\xbb\xbf" + saved(CLEAN).replace(b"\\n", b"\\r\\n"),
+    "two copies/03_linear.ipynb": blank(),
+    "two copies/03_linear-Copy1.ipynb": CLEAN,
+    "litter/x.ipynb": CLEAN,
+    "litter/.ipynb_checkpoints/x-checkpoint.ipynb": solved(),
+    "litter/notes.txt": b"notes",
+    "=1+1/x.ipynb": CLEAN,
+    f"{MARKUP}/x.ipynb": CLEAN,
+}
+COSTS_ONE = {
+    "loop": ("while True:\n    pass", "still running|more than 8 seconds"),
+    "sleep": ("import time\ntime.sleep(1000)", "more than 8 seconds"),
+    "crash": ("import os\nos.abort()", "ended the Python process"),
+    "exit": ("raise SystemExit", "SystemExit"),
+    "flood": ("import os\nwhile True:\n    os.write(1, b'x' * 10**6)", "still running|more than 8 seconds"),
+    "memory": ("kept = []\nwhile True:\n    kept.append(np.ones(10**7))", "more than 400 MB"),
+    "markup": (f"raise ValueError('{MARKUP}' * 10**5 + '\\udc80')", "&lt;img"),
+    "syntax": ("return gy @", "cell \\d+, line 2"),
+    "training": ("return gy @ history", "NameError"),
+}
+TRAINING = code("import minichain as mc\nhistory = mc.fit(__import__('os').abort())")
+NO_NOTEBOOK = {
+    "pdf/x.pdf": (b"%PDF-1.7", "another kind of file"),
+    "empty/x.ipynb": (b"", "is empty"),
+    "cut/x.ipynb": (saved(CLEAN)[:999], "cut short"),
+    "deep/x.ipynb": (b"[" * 10**5, "cannot be read"),
+    "archive/x.zip": (b"PK\x03\x04", "Unpack it"),
+    "huge/x.ipynb": (b" " * 21 * 2**20, "over 20 MB"),
+    "unrelated/x.ipynb": ([code("print(1)")], "none of the course's exercises"),
+}
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture(scope="module")
+def graded(tmp_path_factory):
+    files = AS_CLEAN | {"solved/x.ipynb": solved(), "blank/x.ipynb": blank()}
+    for name, (body, _) in COSTS_ONE.items():
+        files[f"{name}/x.ipynb"] = [*answered(linear_gx=body), TRAINING]
+    files |= {name: content for name, (content, _) in NO_NOTEBOOK.items()}
+    source, out = write(tmp_path_factory.mktemp("class"), files), tmp_path_factory.mktemp("out")
+    (source / "nothing").mkdir()
+    before = contents(source)
+    rows = grade(source, out, limits=Limits(seconds=8, megabytes=400), seed=1)
+    assert contents(source) == before
+    return out, {row.student: (out / row.page).read_text(encoding="utf-8") for row in rows}
+
+
+def points(row):
+    return "".join(row[exercise] for exercise in EXERCISES), row["total"]
+
+
+def test_the_sheet(graded):
+    rows = sheet(graded[0])
+    assert (graded[0] / "grades.csv").read_bytes().startswith(b"\xef\xbb\xbfstudent,")
+    assert list(rows["solved"]) == ["student", *EXERCISES, "total", "note"]
+    assert (points(rows["solved"]), points(rows["blank"])) == (("111111", "6"), ("000000", "0"))
+    assert rows["nothing"]["note"] == "Nothing was handed in."
+
+
+@pytest.mark.parametrize("student", sorted({name.partition("/")[0] for name in AS_CLEAN}))
+def test_a_real_submission_grades_as_the_clean_one(graded, student):
+    row = sheet(graded[0])["'=1+1" if student == "=1+1" else student]
+    assert (*points(row), row["note"]) == ("111011", "5", "")
+
+
+@pytest.mark.parametrize("student", COSTS_ONE)
+def test_a_runaway_answer_costs_only_itself(graded, student):
+    out, pages = graded
+    assert points(sheet(out)[student]) == ("101111", "5")
+    assert re.search(COSTS_ONE[student][1], pages[student])
+    assert len(pages[student]) < 50_000
+
+
+@pytest.mark.parametrize("name", NO_NOTEBOOK)
+def test_a_file_that_is_no_notebook_gets_zero_and_the_reason(graded, name):
+    row = sheet(graded[0])[name.partition("/")[0]]
+    assert row["total"] == "0"
+    assert NO_NOTEBOOK[name][1] in row["note"]
+
+
+def test_the_report_counts_mistakes_and_links_to_their_sections(graded):
+    out, pages = graded
+    report = (out / "report.html").read_text(encoding="utf-8")
+    students = len({name.partition("/")[0] for name in AS_CLEAN})
+    assert re.findall(r"<b>(\d+)</b>", report)[0] == str(students)
+    links = re.findall(r'href="(chapters/[^#]+)#([^"]+)"', report)
+    assert links[0] == ("chapters/03_linear.html", "section-the-gradient-of-the-weights")
+    for page, anchor in links:
+        assert f'id="{anchor}"' in (out / page).read_text(encoding="utf-8")
+    assert not any(MARKUP in page for page in [report, *pages.values()])
+
+
+@pytest.mark.browser
+def test_the_report_in_a_browser(graded):
+    with browser.browser_page() as page:
+        page.route(re.compile("^https?:"), lambda request: request.abort())
+        for student in ("Zoë 学生", MARKUP):
+            page.goto((graded[0] / "report.html").as_uri())
+            page.get_by_role("link", name=student).last.click()
+            assert page.locator("h1").inner_text() == student
+            assert page.locator(".mc-bad").count() == 1
+        page.go_back()
+        page.get_by_role("link", name="The gradient of the weights").first.click()
+        page.wait_for_function("scrollY > 0")
+        heading = page.get_by_role("heading", name="The gradient of the weights")
+        assert -5 < heading.bounding_box()["y"] < 200
+
+
+def test_an_interrupted_run_keeps_what_it_had_finished(tmp_path):
+    gate, log = tmp_path / "gate", tmp_path / "log"
+    logged = f"open({str(log)!r}, 'a').write('x')\nreturn gy @ W"
+    waits = f"import os, time\nwhile not os.path.exists({str(gate)!r}):\n    time.sleep(0.1)\n"
+    files = {
+        "a/x.ipynb": answered(linear_gx=logged),
+        "b/x.ipynb": answered(linear_gx=waits + "return gy @ W"),
+    }
+    source, out = write(tmp_path / "class", files), tmp_path / "out"
+    command = [sys.executable, "-m", "minichain", "grade", source, "--out", out, "--seconds", "600"]
+    with psutil.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as grader:
+        while grader.poll() is None and not list(out.glob("feedback/a-*")):
+            time.sleep(0.1)
+        time.sleep(0.5)
+        family = grader.children(recursive=True)
+        grader.send_signal(signal.SIGINT)
+        assert b"carry on" in grader.communicate(timeout=60)[1]
+    assert grader.returncode == 130
+    assert all(p.status() == psutil.STATUS_ZOMBIE for p in psutil.wait_procs(family, 3)[1])
+    assert list(sheet(out)) == ["a"]
+    assert "Unfinished: 1 more" in (out / "report.html").read_text(encoding="utf-8")
+
+    calls = log.read_text()
+    gate.touch()
+    assert cli.main(list(map(str, command[3:]))) == 0
+    assert [row["total"] for row in sheet(out).values()] == ["6", "6"]
+    assert log.read_text() == calls
+
+
+def test_each_folder_gets_a_fresh_seed_and_other_files_are_safe(tmp_path):
+    source = write(tmp_path / "class", {"a/x.ipynb": blank()})
+    for name in "AB":
+        grade(source, tmp_path / name, ["0"])
+    assert len({(tmp_path / name / "results/run.json").read_text() for name in "AB"}) == 2
+    assert sheet(tmp_path / "A")["a"]["note"] == "There is no notebook of 00_start_here."
+    with pytest.raises(ValueError, match="inside the submissions"):
+        grade(source, source / "out")
+    with pytest.raises(ValueError, match="holds other files"):
+        grade(source, write(tmp_path / "mine", {"grades.csv": b"mine"}))
+
+
+def test_every_solution_gets_full_marks_on_another_seed(tmp_path, device_needed):
+    files = {f"a/{path.name}": path.read_bytes() for path in SOLUTIONS}
+    (row,) = grade(write(tmp_path / "class", files), tmp_path / "out", seed=2**32 - 1)
+    assert len(row.statuses) > 90
+    assert {e: status for e, status in row.statuses.items() if status != "passed"} == {}
+
+
+def test_progress(tmp_path, capsys):
+    first = json.loads((ROOT / "solutions/00_start_here.ipynb").read_bytes())["cells"]
+    unfinished = [cell for cell in CLEAN if not cell["source"].startswith("def my_lecun")]
+    write(tmp_path, {"00.ipynb": first, "03_linear (1).ipynb": unfinished, "broken.ipynb": b""})
+    assert cli.main(["progress", str(tmp_path)]) == 0
+    said = capsys.readouterr().out
+    assert re.search(r"03_linear +4 of 6 +\+ \+ \+ x \+ \.\n +x linear_gb: .*\w+\.\n", said, re.I)
+    assert "5 passed (+), 1 failed (x)" in said
+    assert "in 01_gradients." in said and "broken.ipynb cannot be read" in said
