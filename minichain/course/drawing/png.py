@@ -2,6 +2,7 @@
 
 import io
 import textwrap
+import warnings
 
 import numpy as np
 from matplotlib import colors, figure, patches, path, transforms
@@ -34,7 +35,10 @@ def render(scene: Scene) -> bytes:
     axes.set(xlim=(0, scene.width), ylim=(height, 0))
     axes.set_axis_off()
     file = io.BytesIO()
-    canvas.savefig(file, format="png", dpi=72 * SCALE, facecolor=PAPER.light)
+    with warnings.catch_warnings():
+        # The browser has fonts for a learner's text in any script. Only this copy lacks some.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        canvas.savefig(file, format="png", dpi=72 * SCALE, facecolor=PAPER.light)
     return file.getvalue()
 
 

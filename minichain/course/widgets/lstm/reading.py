@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -87,9 +86,6 @@ def gates_over_text(
     if model is None or vocabulary is None:
         model, vocabulary = _small_model()
     text = (text or data.shakespeare()[-20 * STUDIED :])[:STUDIED]
-    if not set(text) <= set(data.shakespeare()):
-        # The browser has the fonts for any script. Only the still copy, drawn later, lacks some.
-        warnings.filterwarnings("ignore", "Glyph .* missing", module="minichain.course.drawing.png")
     embed = next(layer for layer in model.modules() if isinstance(layer, nn.EmbedID))
     lstm = next(layer for layer in model.modules() if isinstance(layer, nn.LSTM))
     traces = activity(embed, lstm, vocabulary.encode(text))
