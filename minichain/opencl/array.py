@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from minichain.arrays import Array, Function, Resident, Shape, as_tuple, name_of
@@ -136,12 +135,9 @@ class DeviceArray(NDArrayOperatorsMixin, Resident):
         return self.copy().reshape(wanted) if strides is None else self.strided(wanted, strides)
 
     def transpose(self, *axes: Any) -> "DeviceArray":
-        given = axes[0] if len(axes) == 1 else axes or None
-        order = range(self.ndim)[::-1] if given is None else normalize_axis_tuple(given, self.ndim)
-        if len(order) != self.ndim:
-            raise ValueError(f"The axes {given} do not fit an array of shape {self.shape}.")
-        shape, strides = ([sizes[axis] for axis in order] for sizes in (self.shape, self.strides))
-        return self.strided(tuple(shape), tuple(strides))
+        given = axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None
+        order = tuple(range(self.ndim)[::-1] if given is None else given)
+        return self.strided(*layout.transposed(self.shape, self.strides, order))
 
     @property
     def T(self) -> "DeviceArray":

@@ -99,16 +99,12 @@ class Recipe:
         return self._line(self.arrays[-1].dtype, _entry(len(self.arrays) - 1))
 
     def compute(self, function: Any, *operands: Any) -> Symbol:
-        symbols = [self.symbol(operand) for operand in operands]
-        names = [f"(float){s.name}" if function in ON_FLOATS else s.name for s in symbols]
-        dtypes = [s.dtype for s in symbols[function is np.where :]]
-        widest = next(dtype for dtype in C_TYPES if dtype in dtypes)
-        dtype = BOOL if function in TESTS else FLOAT if function in ON_FLOATS else widest
-        return self._line(dtype, FORMULAS[function].format(*names))
+        symbols = [o if type(o) is Symbol else self.symbol(o) for o in operands]
+        return self._line(*_expression(function, *[(s.name, s.dtype) for s in symbols]))
 
     def _line(self, dtype: np.dtype[Any], code: str) -> Symbol:
-        name = f"t{len(self.lines)}"
-        self.lines.append(f"const {C_TYPES[dtype]} {name} = {_converted(code, dtype)};")
+        name, line = _declaration(len(self.lines), dtype, code)
+        self.lines.append(line)
         return Symbol(self, name, dtype)
 
     def run(self, results: list[Symbol], outputs: list[DeviceArray]) -> None:
@@ -128,6 +124,23 @@ class Recipe:
         count = math.prod(shape)
         sizes = spread(self.device, kernel, count, 1)
         kernel(*sizes, count, (1, *lengths), *pointers, *self.numbers)
+
+
+# An update rule is traced again for every parameter at every step, so its text is kept.
+
+
+@lru_cache(maxsize=4096)
+def _expression(function: Any, *operands: tuple[str, Any]) -> tuple[np.dtype[Any], str]:
+    names = [f"(float){name}" if function in ON_FLOATS else name for name, _ in operands]
+    dtypes = [dtype for _, dtype in operands[function is np.where :]]
+    widest = next(dtype for dtype in C_TYPES if dtype in dtypes)
+    dtype = BOOL if function in TESTS else FLOAT if function in ON_FLOATS else widest
+    return dtype, FORMULAS[function].format(*names)
+
+
+@lru_cache(maxsize=4096)
+def _declaration(number: int, dtype: np.dtype[Any], code: str) -> tuple[str, str]:
+    return f"t{number}", f"const {C_TYPES[dtype]} t{number} = {_converted(code, dtype)};"
 
 
 def _entry(i: int) -> str:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from minichain.arrays import Shape
 
@@ -55,6 +56,14 @@ def reshaped_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | 
         result.append(step)
         left, step = left // length, step * length
     return tuple(reversed(result))
+
+
+@lru_cache(maxsize=1024)
+def transposed(shape: Shape, strides: Shape, axes: Shape) -> tuple[Shape, Shape]:
+    order = normalize_axis_tuple(axes, len(shape))
+    if len(order) != len(shape):
+        raise ValueError(f"The axes {axes} do not fit an array of shape {shape}.")
+    return tuple(shape[axis] for axis in order), tuple(strides[axis] for axis in order)
 
 
 def broadcast_strides(shape: Shape, strides: Shape, new_shape: Shape) -> Shape:
