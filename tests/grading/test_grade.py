@@ -52,6 +52,11 @@ AS_CLEAN = {
     "litter/x.ipynb": CLEAN,
     "litter/.ipynb_checkpoints/x-checkpoint.ipynb": solved(),
     "litter/notes.txt": b"notes",
+    "own module/x.ipynb": [
+        *(cell for cell in CLEAN if not cell["source"].startswith("def my_linear_gx")),
+        code("from helpers import times\ndef my_linear_gx(gy, W):\n    return times(gy, W)"),
+    ],
+    "own module/helpers.py": b"def times(a, b):\n    return a @ b",
     "=1+1/x.ipynb": CLEAN,
     f"{MARKUP}/x.ipynb": CLEAN,
 }
@@ -60,7 +65,10 @@ COSTS_ONE = {
     "sleep": ("import time\ntime.sleep(1000)", "more than 8 seconds"),
     "crash": ("import os\nos.abort()", "ended the Python process"),
     "exit": ("raise SystemExit", "SystemExit"),
-    "flood": ("import os\nwhile True:\n    os.write(1, b'x' * 10**6)", "still running|more than 8 seconds"),
+    "flood": (
+        "import os\nwhile True:\n    os.write(1, b'x' * 10**6)",
+        "still running|more than 8 seconds",
+    ),
     "memory": ("kept = []\nwhile True:\n    kept.append(np.ones(10**7))", "more than 400 MB"),
     "markup": (f"raise ValueError('{MARKUP}' * 10**5 + '\\udc80')", "&lt;img"),
     "syntax": ("return gy @", "cell \\d+, line 2"),
@@ -100,6 +108,12 @@ def points(row):
     return "".join(row[exercise] for exercise in EXERCISES), row["total"]
 
 
+def test_what_the_machine_may_have_caused_is_not_kept_for_the_next_run(graded):
+    kept = "".join(path.read_text() for path in (graded[0] / "results").glob("*.jsonl"))
+    assert "right in all" in kept
+    assert "was stopped" not in kept and "cannot be run" not in kept
+
+
 def test_the_sheet(graded):
     rows = sheet(graded[0])
     assert (graded[0] / "grades.csv").read_bytes().startswith(b"\xef\xbb\xbfstudent,")
@@ -111,7 +125,8 @@ def test_the_sheet(graded):
 @pytest.mark.parametrize("student", sorted({name.partition("/")[0] for name in AS_CLEAN}))
 def test_a_real_submission_grades_as_the_clean_one(graded, student):
     row = sheet(graded[0])["'=1+1" if student == "=1+1" else student]
-    assert (*points(row), row["note"]) == ("111011", "5", "")
+    assert points(row) == ("111011", "5")
+    assert row["note"].partition(":")[0] == ("The best of 2 notebooks counts" * ("two" in student))
 
 
 @pytest.mark.parametrize("student", COSTS_ONE)

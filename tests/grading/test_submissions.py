@@ -25,6 +25,11 @@ def students(source):
     ("names", "expected"),
     [
         (["a/03_linear.ipynb", "b/my_course/x.ipynb", "b/y.pdf"], {"a": 1, "b": 2}),
+        (["week/a_03_linear.ipynb", "week/b.ipynb", "c.pdf"], {"a": 1, "b": 1, "c": 1}),
+        (["week/a/x.ipynb", "week/b.ipynb"], {"a": 1, "b": 1}),
+        (["a/03_linear.ipynb", "a/04_activations (1).ipynb"], {"a": 2}),
+        (["hw_3_2026_a.ipynb", "hw_3_2026_b.ipynb"], {"hw_3_2026_a": 1, "hw_3_2026_b": 1}),
+        (["a.ipynb", "a (1).ipynb", "a_03_linear_final.ipynb"], {"a": 3}),
         (["a/my_course/03_linear.ipynb"], {"a": 1}),
         (["week 1/a/x.ipynb", "week 1/b/x.ipynb", "__MACOSX/week 1/._a"], {"a": 1, "b": 1}),
         (["a/x.ipynb", "a/.ipynb_checkpoints/x-checkpoint.ipynb", ".DS_Store"], {"a": 1}),

@@ -1,13 +1,15 @@
 """What runs in the process that tries one notebook's answers."""
 
 import os
+import sys
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import NamedTuple
 
 from minichain.course import exercises
 from minichain.course.checker.result import Result
 from minichain.course.checking import check
-from minichain.course.grading.marks import to_json, verdict
+from minichain.course.grading.marks import UNRUNNABLE, to_json, verdict
 from minichain.course.notebooks.answers import NoAnswer, Workbook, given_definitions
 from minichain.course.notebooks.saved import Cell
 from minichain.course.notebooks.shipped import shipped
@@ -20,6 +22,8 @@ class Paper(NamedTuple):
     cells: list[Cell]
     chapter: str
     seed: int
+    modules: dict[str, bytes]
+    """Python files that came with it, which its answers may import."""
 
 
 def warm_up() -> None:
@@ -32,6 +36,9 @@ def warm_up() -> None:
 def examine(paper: Paper, todo: list[str], scratch: str, results: Connection) -> None:
     """Send READY, then a result for each exercise in turn."""
     os.chdir(scratch)
+    for name, content in paper.modules.items():
+        Path(name).write_bytes(content)
+    sys.path.append(scratch)
     nowhere = os.open(os.devnull, os.O_RDWR)
     for stream in range(3):
         os.dup2(nowhere, stream)
@@ -45,7 +52,7 @@ def _result(workbook: Workbook, exercise: str, seed: int) -> Result:
     try:
         answer = workbook.answer(exercise)
     except NoAnswer as error:
-        return verdict(exercise, "failed", "this cannot be run.", str(error))
+        return verdict(exercise, "failed", UNRUNNABLE, str(error))
     if not workbook.has_written(exercise):
         return verdict(exercise, "todo", "not attempted.")
     return check(exercise, answer, seed=seed, strict=False)

@@ -1,10 +1,12 @@
 """From someone's files to a mark for each exercise."""
 
+import contextlib
 import hashlib
 import importlib.metadata
-import json
 import os
+import re
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -13,11 +15,12 @@ from typing import TypeVar
 
 from minichain.course.checker.result import Result
 from minichain.course.grading.examining import Paper
-from minichain.course.grading.marks import BEST_FIRST, Mark, from_json, to_json, verdict
+from minichain.course.grading.marks import BEST_FIRST, Mark, from_json, is_final, to_json, verdict
 from minichain.course.grading.submissions import File
 from minichain.course.grading.supervising import Limits, supervise
 from minichain.course.notebooks.saved import Cell, NotANotebook, chapters_in, exercises_in
 
+LARGEST_MODULE, MOST_MODULES = 2**20, 20
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -40,6 +43,15 @@ def papers_in(files: Sequence[File], notes: list[str]) -> Iterator[tuple[str, li
         notes += others[:3] if files else ["Nothing was handed in."]
 
 
+def _modules_in(files: Sequence[File]) -> dict[str, bytes]:
+    modules = {}
+    for file in files:
+        if found := re.fullmatch(r"(?:.*(?:/|_\d+_\d+_|_file_))?(\w{1,60}\.py)", file.name):
+            with contextlib.suppress(NotANotebook):
+                modules[found[1]] = file.read(LARGEST_MODULE)
+    return dict(list(modules.items())[:MOST_MODULES])
+
+
 @dataclass
 class Marker:
     chapters: Sequence[str]
@@ -53,10 +65,19 @@ class Marker:
         """The marks, and notes on the files. Of several copies of a chapter, the best counts."""
         notes: list[str] = []
         tried: dict[str, list[Mark]] = {}
+        copies: dict[str, dict[str, str]] = defaultdict(dict)
         for name, cells, chapter in papers_in(files, notes):
             if chapter in self.chapters:
-                for exercise, result in self._results(Paper(name, cells, chapter, self.seed)):
+                copies[chapter][repr(cells)] = name
+                paper = Paper(name, cells, chapter, self.seed, _modules_in(files))
+                for exercise, result in self._results(paper):
                     tried.setdefault(exercise, []).append(Mark(exercise, name, result))
+        notes += [
+            f"The best of {len(names)} notebooks counts: {', '.join([*names.values()][:4])}. "
+            "If they are different people's, give each person a folder."
+            for names in copies.values()
+            if len(names) > 1
+        ]
         marks = []
         for chapter in self.chapters:
             names = exercises_in(chapter)
@@ -75,12 +96,12 @@ class Marker:
     def _results(self, paper: Paper) -> Iterable[tuple[str, Result]]:
         names = exercises_in(paper.chapter)
         version = importlib.metadata.version("minichain-course")
-        key = json.dumps([paper, names, version, repr(self.limits)]).encode()
+        key = repr([paper, names, version]).encode()
         kept = self.store and self.store / f"{hashlib.sha256(key).hexdigest()[:32]}.jsonl"
         if kept and kept.exists():
             return zip(names, map(from_json, kept.read_bytes().splitlines()), strict=True)
         results = supervise(paper, self.limits, self._stop)
-        if kept and all(result.status != "skipped" for result in results.values()):
+        if kept and all(map(is_final, results.values())):
             draft = kept.with_suffix(f".{threading.get_ident()}.part")
             draft.write_bytes("\n".join(map(to_json, results.values())).encode())
             draft.replace(kept)

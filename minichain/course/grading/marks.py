@@ -8,6 +8,7 @@ from minichain.course.cards import Finding, Grid
 from minichain.course.checker.result import Result, Status
 
 LONGEST_TEXT = 4_000
+UNRUNNABLE, STOPPED = "this cannot be run.", "it was stopped."
 BEST_FIRST: tuple[Status, ...] = ("passed", "skipped", "failed", "todo")
 
 
@@ -42,3 +43,8 @@ def from_json(text: str | bytes) -> Result:
             finding[side] = [Grid(**grid) for grid in finding[side]]
     findings = [Finding(**finding) for finding in fields["findings"]]
     return Result(**fields | {"findings": findings, "mistakes": tuple(fields["mistakes"])})
+
+
+def is_final(result: Result) -> bool:
+    """Not if the machine may be to blame: it was busy, or lacked a package or a device."""
+    return result.status != "skipped" and not result.headline.endswith((UNRUNNABLE, STOPPED))

@@ -30,7 +30,7 @@ def progress(folder: Path) -> Iterator[str]:
     everything: list[Mark] = []
 
     def marks_of(chapter: str) -> list[Mark]:
-        marks, _ = marker.mark(copies[chapter])
+        marks, _ = marker.mark([*copies[chapter], *map(File.at, folder.glob("*.py"))])
         return [mark for mark in marks if exercises.chapter_of(mark.exercise) == chapter]
 
     with closing(marker.in_parallel(marks_of, chapters)) as marked:

@@ -1,8 +1,6 @@
 """Find out whose each file is, in a folder or a zip. Nothing is unpacked, and nothing written."""
 
-import re
 import stat
-import unicodedata
 import zipfile
 import zlib
 from collections import Counter, defaultdict
@@ -13,13 +11,11 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
-from minichain.course import exercises
+from minichain.course.grading.owners import MOODLE, Owner, clean, names_several_people, owners_of
 from minichain.course.notebooks.saved import LARGEST_MB, Cell, NotANotebook, cells_of
 
 LARGEST_ZIP_GB, MOST_FILES = 2, 50_000
 LITTER = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini"}
-MOODLE = re.compile(r"(?P<name>.+)_(?P<id>\d+)_assignsubmission_.*")
-CANVAS = re.compile(r"(?P<name>.+?)_(?:(?i:late)_)?(?P<id>\d+)_\d+_.+")
 
 Parts = tuple[str, ...]
 
@@ -33,13 +29,16 @@ class File:
     def at(cls, path: Path) -> "File":
         return cls(path.name, lambda: path.open("rb"))
 
-    def cells(self) -> list[Cell]:
-        """Raises NotANotebook, with the reason."""
+    def read(self, most: int) -> bytes:
         try:
             with self.open() as stream:
-                content = stream.read(LARGEST_MB * 2**20 + 1)
+                return stream.read(most)
         except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
             raise NotANotebook(f"cannot be opened: {error}.") from error
+
+    def cells(self) -> list[Cell]:
+        """Raises NotANotebook, with the reason."""
+        content = self.read(LARGEST_MB * 2**20 + 1)
         if content.startswith(b"PK"):
             raise NotANotebook("is an archive, not a notebook. Unpack it and grade again.")
         return cells_of(content)
@@ -117,12 +116,14 @@ def _files_in_zip(archive: zipfile.ZipFile, name: str) -> Iterator[tuple[Parts, 
 
 
 def _by_student(entries: dict[Parts, File | None], wrapper: str | None) -> list[Submission]:
-    while _is_wrapped(entries, wrapper):
-        entries, wrapper = {parts[1:]: file for parts, file in entries.items() if parts[1:]}, None
-    files: dict[tuple[str, str], list[File]] = defaultdict(list)
+    while top := _wrapping_folder(entries, wrapper):
+        inside = {parts[parts[0] == top :]: file for parts, file in entries.items()}
+        entries, wrapper = {parts: file for parts, file in inside.items() if parts}, None
+    owners = owners_of(_tops(entries))
+    files: dict[Owner, list[File]] = defaultdict(list)
     for parts, file in sorted(entries.items()):
-        owner = _owner(_clean(parts[0]), is_folder=len(parts) > 1 or file is None)
-        files[owner] += [File(_clean("/".join(parts[1:] or parts)), file.open)] if file else []
+        name = clean("/".join(parts[1:] or parts))
+        files[owners[parts[0]]] += [File(name, file.open)] if file else []
     if not files:
         raise ValueError("There are no submissions there.")
     namesakes = Counter(name for name, _ in files)
@@ -132,30 +133,16 @@ def _by_student(entries: dict[Parts, File | None], wrapper: str | None) -> list[
     ]
 
 
-def _is_wrapped(entries: dict[Parts, File | None], wrapper: str | None) -> bool:
-    """Whether one folder holds the whole class, as when a folder was zipped."""
-    tops, inner = {parts[0] for parts in entries}, [parts for parts in entries if parts[1:]]
-    if len(tops) != 1 or not inner or MOODLE.fullmatch(top := min(tops)):
-        return False
-    folders = {parts[1] for parts in inner if parts[2:]}
-    from_a_site = any(site.fullmatch(parts[1]) for parts in inner for site in (MOODLE, CANVAS))
-    return top == wrapper or len(folders) > 1 or from_a_site
+def _tops(entries: dict[Parts, File | None]) -> dict[str, bool]:
+    """The names at the top, and whether each is a folder."""
+    return {parts[0]: len(parts) > 1 or file is None for parts, file in entries.items()}
 
 
-def _clean(name: str) -> str:
-    """macOS spells an accent as a character of its own, and a name may hold undecodable bytes."""
-    return unicodedata.normalize("NFC", name).encode(errors="replace").decode()
-
-
-def _owner(top: str, is_folder: bool) -> tuple[str, str]:
-    """A name, and the number that tells namesakes apart."""
-    if found := MOODLE.fullmatch(top):
-        return found["name"], found["id"]
-    if is_folder:
-        return top, ""
-    # In s_1234_03_linear.ipynb the 03 is the chapter's, and not Canvas's second number.
-    chapter = rf"({'|'.join(exercises.chapters())})( ?\(\d+\)|-\d+|-Copy\d+)?"
-    without_chapter = re.sub(chapter, " ", Path(top).stem, flags=re.I)
-    if found := CANVAS.fullmatch(without_chapter):
-        return found["name"], found["id"]
-    return without_chapter.strip(" _-.") or Path(top).stem, ""
+def _wrapping_folder(entries: dict[Parts, File | None], wrapper: str | None) -> str | None:
+    """The one folder that holds the whole class, as when a folder was zipped, if there is one."""
+    notebooks = {parts: file for parts, file in entries.items() if parts[-1].endswith(".ipynb")}
+    tops = _tops(notebooks) | {top: True for top, is_folder in _tops(entries).items() if is_folder}
+    if list(tops.values()) != [True] or MOODLE.fullmatch(top := min(tops)):
+        return None
+    inner = _tops({parts[1:]: file for parts, file in notebooks.items()})
+    return top if top == wrapper or names_several_people(inner) else None

@@ -16,7 +16,7 @@ import psutil
 
 from minichain.course.checker.result import Result
 from minichain.course.grading.examining import Paper, examine
-from minichain.course.grading.marks import from_json, verdict
+from minichain.course.grading.marks import STOPPED, from_json, verdict
 from minichain.course.notebooks.saved import exercises_in
 
 POLL_SECONDS = 0.05
@@ -56,7 +56,7 @@ def supervise(paper: Paper, limits: Limits, stop: threading.Event) -> dict[str, 
             for exercise in todo:
                 reply = _await_result(process, replies, limits, stop)
                 if isinstance(reply, str):
-                    results.append(verdict(exercise, "failed", "it was stopped.", reply))
+                    results.append(verdict(exercise, "failed", STOPPED, reply))
                     break
                 results.append(reply)
     return dict(zip(names, results, strict=True))

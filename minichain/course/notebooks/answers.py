@@ -14,6 +14,7 @@ from minichain.course.notebooks.definitions import Definition, definitions_in
 from minichain.course.notebooks.replay import Replay
 from minichain.course.notebooks.saved import (
     ANSWER,
+    CHECK,
     Cell,
     NotANotebook,
     cells_of,
@@ -39,6 +40,9 @@ class Workbook:
         self.name, self._given = name, given_definitions(chapter)
         self._own: list[Definition] = []
         self._broken: dict[str, str] = {}
+        self._checks = [
+            (cell.number, name) for cell in cells for name in CHECK.findall(cell.source)
+        ]
         # A cell that is no longer of the code type counts for less than any that is.
         for cell in sorted(cells, key=lambda cell: cell.is_code):
             try:
@@ -50,7 +54,7 @@ class Workbook:
 
     def _is_written(self, definition: Definition) -> bool:
         """A spare copy of a blank exercise must not hide the answer."""
-        if not any(name.startswith("my_") for name in definition.binds):
+        if not _is_answer(definition):
             return True
         match definition.statement:
             case ast.FunctionDef(body=[only] | [ast.Expr(ast.Constant()), only]):
@@ -71,10 +75,27 @@ class Workbook:
                 f"({self._broken[name]})."
             )
         try:
-            return Replay(self._own, self._given).value_of(name)
+            place, here = self._checked_at(exercise), Definition(ast.Pass(), "", 0, set(), set())
+            own = [*self._own[:place], here, *self._own[place:]]
+            return Replay(own, self._given).value_of(name, here)
         except (Exception, SystemExit) as error:
             reason = f"Something that `{name}` needs in {self.name} raises {error!r}."
             raise NoAnswer(reason) from error
+
+    def _checked_at(self, exercise: str) -> int:
+        """How many definitions come before its check. Later ones may reuse a helper's name."""
+        places = [i for i, d in enumerate(self._own) if f"my_{exercise}" in d.binds]
+        if not places:
+            return len(self._own)
+        cell = self._own[places[-1]].cell
+        ends = [number for number, name in self._checks if name == exercise and number >= cell]
+        ends += [d.cell - 1 for d in self._own if d.cell > cell and _is_answer(d)]
+        later = range(places[-1] + 1, len(self._own))
+        return next((i for i in later if ends and self._own[i].cell > min(ends)), len(self._own))
+
+
+def _is_answer(definition: Definition) -> bool:
+    return any(name.startswith("my_") for name in definition.binds)
 
 
 def saved_answer(exercise: str, folder: str | Path = ".") -> Any:

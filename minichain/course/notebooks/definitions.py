@@ -1,6 +1,7 @@
 """The statements of a notebook that only define names, and the names that each needs."""
 
 import ast
+import copy
 import linecache
 import re
 import symtable
@@ -16,13 +17,16 @@ LATE = (ast.FunctionDef, ast.ClassDef)
 SIMPLE = (*LATE, ast.Import, ast.ImportFrom, ast.Assign, ast.AnnAssign, ast.AugAssign)
 # These run the cell's Python as usual, but IPython would hand it over as one string.
 WRAPPING_MAGIC = re.compile(r"\A\s*%%(time|capture|prun)\b.*")
-TRAINING = re.compile(r"fit|minimize|train(_\w+)?|\w+_train")
+TIMED_LINE = re.compile(r"^([ \t]*)%time +", re.M)
+TRAINING = re.compile(r"fit|minimize|step|backward|train(_\w+)?|\w+_train")
+FILLING = {"append", "extend", "insert", "setdefault", "update"}
 
 
 @dataclass(eq=False)
 class Definition:
     statement: ast.stmt
     filename: str
+    cell: int
     binds: set[str]
     uses: set[str]
 
@@ -41,9 +45,10 @@ def definitions_in(cell: Cell, notebook: str) -> list[Definition]:
     filename = f"<{notebook}, cell {cell.number}>"
     with warnings.catch_warnings(action="ignore"):
         try:
-            source = TransformerManager().transform_cell(WRAPPING_MAGIC.sub("pass", cell.source))
-            statements = filter(_only_defines, ast.parse(source).body)
-            found = [Definition(s, filename, *_names(s)) for s in statements]
+            python = TIMED_LINE.sub(r"\1", WRAPPING_MAGIC.sub("pass", cell.source))
+            source = TransformerManager().transform_cell(python)
+            statements = filter(_only_defines, _one_import_each(ast.parse(source).body))
+            found = [Definition(s, filename, cell.number, *_names(s)) for s in statements]
         except (ValueError, RecursionError, MemoryError) as error:
             raise SyntaxError(str(error)) from error
     # So that an exception can be shown at the learner's line.
@@ -51,11 +56,36 @@ def definitions_in(cell: Cell, notebook: str) -> list[Definition]:
     return found
 
 
+def _one_import_each(statements: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """So that a package which is missing here, and which no answer uses, does no harm."""
+    for statement in statements:
+        if not isinstance(statement, (ast.Import, ast.ImportFrom)):
+            yield statement
+            continue
+        for alias in statement.names:
+            single = copy.copy(statement)
+            single.names = [alias]
+            yield single
+
+
 def _only_defines(statement: ast.stmt) -> bool:
     if isinstance(statement, (ast.If, ast.Try)):
-        inner = list(_branches(statement))
-        return any(map(_only_defines, inner)) and not any(map(_trains, inner))
-    return isinstance(statement, SIMPLE) and not _trains(statement)
+        wanted = any(map(_only_defines, _branches(statement)))
+    else:
+        wanted = isinstance(statement, SIMPLE) or bool(_changed_by(statement))
+    return wanted and not _trains(statement)
+
+
+def _changed_by(statement: ast.stmt) -> set[str]:
+    """The names of the lists, tables and objects that it fills in."""
+    match statement:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), method))) if method in FILLING:
+            return {name} - {"np"}
+        case ast.Assign([ast.Subscript(ast.Name(name)) | ast.Attribute(ast.Name(name))]):
+            return {name}
+        case ast.For() | ast.If():
+            return {name for inner in _branches(statement) for name in _changed_by(inner)}
+    return set()
 
 
 def _branches(statement: ast.AST) -> Iterator[ast.stmt]:
@@ -85,9 +115,9 @@ def _names(statement: ast.stmt) -> tuple[set[str], set[str]]:
         scope = scopes.pop()
         uses |= {s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced()}
         scopes += scope.get_children()
-    if isinstance(statement, (ast.AugAssign, ast.Import)):  # `import a.b` adds to `import a.c`
+    # An import may add to an earlier one, as `import a.b` does, or fail and leave it in force.
+    if isinstance(statement, (ast.AugAssign, ast.Import, ast.ImportFrom)):
         uses |= binds
-    for target in getattr(statement, "targets", ()):
-        if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
-            binds.add(target.value.id)
-    return binds, uses
+    if isinstance(statement, ast.For):  # a loop's own variables are no answer's business
+        return _changed_by(statement), uses - binds
+    return binds | _changed_by(statement), uses

@@ -1,10 +1,15 @@
 """Run the definitions that one name needs, and no others."""
 
+import __future__
+
 import ast
-import contextlib
 from typing import Any
+from unittest.mock import Mock
 
 from minichain.course.notebooks.definitions import Definition
+
+# What an answer may call in a notebook, where there is someone to see it or to reply.
+JUPYTER = {"display": lambda *_, **__: None, "input": lambda *_: "", "get_ipython": Mock}
 
 
 class Replay:
@@ -15,33 +20,35 @@ class Replay:
 
     def __init__(self, *sources: list[Definition]) -> None:
         self._sources = sources
-        self._namespace: dict[str, Any] = {"__name__": "notebook", "input": lambda *_: ""}
+        self._namespace: dict[str, Any] = {"__name__": "notebook", **JUPYTER}
+        postponed = any("annotations" in definition.binds for definition in sources[0])
+        self._flags = __future__.annotations.compiler_flag if postponed else 0
         self._bound: dict[Definition, dict[str, Any]] = {}
 
-    def value_of(self, name: str) -> Any:
+    def value_of(self, name: str, at: Definition) -> Any:
+        """As it stands at the definition `at`, and so do the names that it uses."""
         for definition in self._sources[0]:
             if definition.imports_everything:
-                with contextlib.suppress(ImportError):
-                    self._run(definition)
+                self._run(definition)
         final: dict[str, Definition | None] = {}
         wanted = [name]
         while wanted:
             if (used := wanted.pop()) not in final:
-                final[used] = self._binding(used)
+                final[used] = self._binding(used, at)
                 self._run(final[used])
             if not wanted:
                 wanted = [n for d in self._bound for n in d.uses - final.keys() if _has_code(d)]
         self._restore(final)
         return self._namespace[name]
 
-    def _binding(self, name: str, user: Definition | None = None) -> Definition | None:
-        """The last definition of `name` before `user`, if one is given, or else the next."""
+    def _binding(self, name: str, user: Definition) -> Definition | None:
+        """The last definition of `name` before `user`, or else the next."""
         for definitions in self._sources:
             place = definitions.index(user) if user in definitions else None
             if earlier := [d for d in definitions[:place] if name in d.binds]:
                 return earlier[-1]
             later = [d for d in definitions if name in d.binds]
-            if later and user and name not in user.binds:
+            if later and name not in user.binds:
                 return later[0]
         return None
 
@@ -57,7 +64,11 @@ class Replay:
             self._run_helpers(needs, definition)
         self._restore(needs)
         module = ast.Module([definition.statement], type_ignores=[])
-        exec(compile(module, definition.filename, "exec"), self._namespace)
+        try:
+            exec(compile(module, definition.filename, "exec", self._flags), self._namespace)
+        except ImportError:
+            if not definition.binds <= self._namespace.keys():
+                raise
         held = definition.binds & self._namespace.keys()
         self._bound[definition] = {name: self._namespace[name] for name in held}
 

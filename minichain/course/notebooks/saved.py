@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from minichain.course import exercises
 from minichain.course.notebooks.shipped import shipped
@@ -32,10 +32,10 @@ def cells_of(content: bytes) -> list[Cell]:
     # Plain JSON: nbformat would refuse damaged metadata, and takes two seconds to import.
     try:
         cells = [
-            Cell(number, "".join(cell["source"]).replace("\r\n", "\n"), cell["cell_type"] == "code")
+            Cell(number, _text_of(cell), cell["cell_type"] == "code")
             for number, cell in enumerate(json.loads(content)["cells"], 1)
         ]
-    except (KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError) as error:
         raise NotANotebook("cannot be read as a notebook: it is JSON, but not of cells.") from error
     except (ValueError, RecursionError) as error:
         cause = "it is cut short, or another kind of file" if content else "it is empty"
@@ -45,6 +45,10 @@ def cells_of(content: bytes) -> list[Cell]:
         for cell in cells
         if cell.is_code or (LOOKS_LIKE_CODE.search(cell.source) and "```" not in cell.source)
     ]
+
+
+def _text_of(cell: dict[str, Any]) -> str:
+    return "".join(cell.get("source") or "").replace("\r\n", "\n")
 
 
 def chapters_in(cells: list[Cell]) -> list[str]:
