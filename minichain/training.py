@@ -86,7 +86,9 @@ def fit(
             if test is not None:
                 y, t = predict(model, test[0]), np.asarray(test[1])
                 with no_grad():
-                    history.test_loss.append(loss(Tensor(y), t).item())
+                    history.test_loss.append(
+                        loss(Tensor(y).to(optimizer.parameters[0].device), t).item()
+                    )
                 if t.dtype.kind in "iu" and t.shape == y.shape[:-1]:
                     history.test_accuracy.append(_share_right(y, t))
     return history

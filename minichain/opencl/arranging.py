@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from minichain.arrays import Shape, as_tuple
 from minichain.opencl import layout
 from minichain.opencl.array import IMPLEMENTATIONS, DeviceArray, implements
-from minichain.opencl.elementwise import device_among, evaluate
+from minichain.opencl.elementwise import device_among
 
 
 @implements(np.empty_like)
@@ -22,9 +22,11 @@ def _empty_like(x: DeviceArray, dtype: Any = None, shape: Any = None) -> DeviceA
 
 
 @implements(np.full_like)
-def _full_like(x: DeviceArray, value: Any, dtype: Any = None, shape: Any = None) -> DeviceArray:
+def _full_like(
+    x: DeviceArray, fill_value: Any, dtype: Any = None, shape: Any = None
+) -> DeviceArray:
     result = _empty_like(x, dtype, shape)
-    result[...] = value
+    result[...] = fill_value
     return result
 
 
@@ -63,6 +65,8 @@ def _split(x: DeviceArray, indices_or_sections: Any, axis: int = 0) -> list[Devi
 
 @implements(np.concatenate)
 def _concatenate(xs: Sequence[DeviceArray], axis: int = 0) -> DeviceArray:
+    if axis is None:
+        return _concatenate([x.reshape(x.size) for x in xs])
     if len({tuple(np.delete(x.shape, axis)) for x in xs}) > 1:
         raise ValueError(f"The shapes {[x.shape for x in xs]} cannot be joined along axis {axis}.")
     ends, shape = list(itertools.accumulate(x.shape[axis] for x in xs)), list(xs[0].shape)
@@ -76,7 +80,8 @@ def _concatenate(xs: Sequence[DeviceArray], axis: int = 0) -> DeviceArray:
 
 @implements(np.stack)
 def _stack(xs: Sequence[DeviceArray], axis: int = 0) -> DeviceArray:
-    return _concatenate([_reshaped_by(np.expand_dims, x, axis) for x in xs], axis)
+    arrays = (x if hasattr(x, "shape") else device_among(xs).array(x) for x in xs)
+    return _concatenate([_reshaped_by(np.expand_dims, x, axis) for x in arrays], axis)
 
 
 @implements(np.result_type)
@@ -85,9 +90,23 @@ def _result_type(*values: Any) -> np.dtype[Any]:
 
 
 @implements(np.clip)
-def _clip(x: DeviceArray, low: Any, high: Any) -> DeviceArray:
-    bounds = (-np.inf if low is None else low), (np.inf if high is None else high)
-    return evaluate(lambda x, low, high: np.minimum(np.maximum(x, low), high), x, *bounds)
+def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    for limit, bound in [
+        (np.maximum, a_min),
+        (np.maximum, min),
+        (np.minimum, a_max),
+        (np.minimum, max),
+    ]:
+        x = x if bound is None else limit(x, bound)
+    return x
+
+
+@implements(np.pad)
+def _pad(x: DeviceArray, pad_width: Any, *, constant_values: float = 0) -> DeviceArray:
+    sides = list(zip(x.shape, np.broadcast_to(pad_width, (x.ndim, 2)).tolist(), strict=True))
+    y = _full_like(x, constant_values, shape=[before + n + after for n, (before, after) in sides])
+    y[tuple(slice(before, before + n) for n, (before, _) in sides)] = x
+    return y
 
 
 IMPLEMENTATIONS.update(

@@ -1,5 +1,6 @@
 """An array in a device's memory, which answers the NumPy calls that the ops make."""
 
+import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -37,14 +38,24 @@ def lacking(what: str) -> str:
 def _call(function: Any, name: str, *args: Any, **options: Any) -> Any:
     if function not in IMPLEMENTATIONS:
         raise TypeError(lacking(f"np.{name}"))
-    return IMPLEMENTATIONS[function](*args, **options)
+    try:
+        return IMPLEMENTATIONS[function](*args, **options)
+    except TypeError:
+        try:
+            inspect.signature(IMPLEMENTATIONS[function]).bind(*args, **options)
+        except TypeError as error:
+            raise TypeError(lacking(f"This form of np.{name} ({error})")) from None
+        raise
 
 
 class DeviceArray(NDArrayOperatorsMixin, Resident):
     """A view of a buffer: entry `index` lies at `offset + Σ index[axis] · strides[axis]`."""
 
     __slots__ = ("buffer", "device", "dtype", "offset", "shape", "strides")
-    METHODS = ("all", "any", "clip", "max", "mean", "min", "ravel", "squeeze", "sum", "swapaxes")
+    METHODS = (
+        *("all", "any", "max", "mean", "min", "std", "sum", "var"),
+        *("clip", "ravel", "squeeze", "swapaxes"),
+    )
 
     def __init__(
         self,
@@ -93,6 +104,9 @@ class DeviceArray(NDArrayOperatorsMixin, Resident):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
 
     def __int__(self) -> int:
         return int(self.item())
@@ -172,7 +186,7 @@ class DeviceArray(NDArrayOperatorsMixin, Resident):
 
     def __getattr__(self, name: str) -> Any:
         if name in self.METHODS:
-            return partial(IMPLEMENTATIONS[getattr(np, name)], self)
+            return partial(_call, getattr(np, name), name, self)
         known = hasattr(np.ndarray, name) and not name.startswith("_")
         raise AttributeError(lacking(f".{name}") if known else f"An array has no .{name}.")
 

@@ -41,7 +41,7 @@ ON_FLOATS: dict[Any, str] = {
     np.divide: "{0} / {1}",
     np.reciprocal: "1 / {0}",
     np.power: "pow({0}, {1})",
-    np.logaddexp: "max({0}, {1}) + log1p(exp({0} == {1} ? 0 : -fabs({0} - {1})))",
+    np.logaddexp: "fmax({0}, {1}) + log1p(exp({0} == {1} ? 0 : -fabs({0} - {1})))",
     **{
         f: f"{f.__name__}({{0}})"
         for f in (np.cos, np.exp, np.expm1, np.floor, np.log, np.log1p, np.sin, np.sqrt, np.tanh)
@@ -91,6 +91,7 @@ class Recipe:
         if isinstance(value, (np.ndarray, np.generic)) and value.ndim == 0:
             value = value.item()
         if isinstance(value, (int, float)):
+            value = value if abs(value) < 2**31 else float(value)
             # An argument and not a literal, so that a new learning rate needs no new kernel.
             self.numbers.append(value)
             dtype = FLOAT if isinstance(value, float) else BOOL if isinstance(value, bool) else INT
@@ -230,6 +231,8 @@ def _ufunc(function: Any, *operands: Any, out: Any = None, dtype: Any = None, **
     result = evaluate(function, *operands) if on_device else function(*operands)
     if out is None:
         return result if dtype is None else result.astype(dtype, copy=False)
+    if not np.can_cast(result.dtype, out[0].dtype, "same_kind"):
+        raise TypeError(f"A {result.dtype} result cannot be stored in an array of {out[0].dtype}.")
     assign(out[0], result)
     return out[0]
 

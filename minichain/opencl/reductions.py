@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from minichain.opencl import layout
-from minichain.opencl.array import IMPLEMENTATIONS, DeviceArray, implements, lacking
+from minichain.opencl.array import IMPLEMENTATIONS, DeviceArray, implements
 from minichain.opencl.launching import launch, parts_of
 
 SPAN = 128
@@ -36,7 +36,7 @@ def column_sums(x: DeviceArray) -> DeviceArray:
 
 def _reduce(kind: int, x: DeviceArray, axis: Any = None, keepdims: bool = False) -> DeviceArray:
     if x.dtype.kind == "i":
-        raise TypeError(lacking("Reducing integers"))
+        raise TypeError("A device reduces floats and booleans only. Use .astype(np.float32) first.")
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if kind != SUM and any(x.shape[a] == 0 for a in axes):
         raise ValueError(f"An array of shape {x.shape} has no maximum or minimum along {axis}.")
@@ -59,8 +59,16 @@ def _mean(x: DeviceArray, axis: Any = None, keepdims: bool = False) -> DeviceArr
     return total / (x.size // max(total.size, 1))
 
 
+@implements(np.var)
+def _var(x: DeviceArray, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    deviations = x - _mean(x, axis, keepdims=True)
+    squares = _reduce(SUM, deviations * deviations, axis, keepdims)
+    return squares / (x.size // max(squares.size, 1) - ddof)
+
+
 IMPLEMENTATIONS.update(
     {
+        np.std: lambda *args, **options: np.sqrt(_var(*args, **options)),
         np.sum: partial(_reduce, SUM),
         np.max: partial(_reduce, MAXIMUM),
         np.min: partial(_reduce, MINIMUM),

@@ -89,8 +89,8 @@ class Kernel:
 
 
 def _scalar_type(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        raise TypeError("A kernel cannot see a NumPy array. Pass device.array(values).")
+    if hasattr(value, "shape") and not isinstance(value, (DeviceArray, np.generic)):
+        raise TypeError("A kernel takes device.array(values), or the .data of a Tensor there.")
     if isinstance(value, tuple):
         return np.dtype((np.void, 4 * len(value)))
     if isinstance(value, (int, np.integer)):

@@ -92,6 +92,12 @@ def test_batch_normalization(device, shape):
     assert_as_numpy(device, F.batch_normalization, shape, shape[1], shape[1])
 
 
+@pytest.mark.parametrize("dtype", [int, float])
+def test_fixed_statistics_may_be_plain_arrays(device, dtype):
+    mean, var = np.array([[0, 1], [4, 9]], dtype)
+    assert_as_numpy(device, lambda *a: F.fixed_batch_normalization(*a, mean, var), (3, 2), 2, 2)
+
+
 def test_a_small_variance_survives_beside_a_large_mean(device):
     x = (1000 + np.random.default_rng(0).normal(0, 0.1, (300, 1))).astype(np.float32)
     _, var = device.fused(ops.batch_statistics)(device.array(x))

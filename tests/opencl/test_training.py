@@ -117,6 +117,17 @@ def test_fit_reads_each_loss_once(device):
     np.testing.assert_allclose(mc.predict(model, IMAGES), mc.predict(on_host, IMAGES), atol=1e-5)
 
 
+def test_fit_measures_a_loss_that_reads_the_weights(device):
+    model, optimizer, _ = prepared(mlp, device)
+
+    def loss(y, t):
+        return F.softmax_cross_entropy(y, t) + (model[1].W ** 2).sum()
+
+    both = IMAGES, LABELS
+    history = mc.fit(model, optimizer, both, loss=loss, test=both, progress=False)
+    assert history.test_loss == pytest.approx([loss(model(IMAGES), LABELS).item()])
+
+
 def test_memory_stays_flat_over_a_thousand_steps(device):
     step = prepared(cnn, device)[2]
     for _ in range(5):

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from minichain import ops
-from minichain.arrays import Backward, Function
+from minichain.arrays import Backward, Function, device_of
 from minichain.opencl.array import DeviceArray
 from minichain.opencl.convolving import channels_last, channels_second
 from minichain.opencl.elementwise import resident
@@ -24,6 +26,11 @@ def batch_statistics(x: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
     return mean, var
 
 
+def _as_floats(values: Any, device: Any) -> DeviceArray:
+    floats = values.astype(np.float32, copy=False)
+    return resident(floats if device_of(floats) else device.array(floats), device).dense()
+
+
 def _normalize(
     x: DeviceArray,
     gamma: DeviceArray,
@@ -33,7 +40,7 @@ def _normalize(
     from_batch: bool,
 ) -> tuple[DeviceArray, Backward]:
     device, pixels, gamma, C = x.device, channels_last(x), gamma.dense(), x.shape[1]
-    mean, var = (resident(values, device).dense() for values in statistics)
+    mean, var = (_as_floats(values, device) for values in statistics)
     m, y, scale = x.size // C, device.empty(pixels.shape), device.empty(C)
     launch("inverse_sigma", 1, C, var, scale, float(eps))
     launch("batch_normalize", m, C, pixels, mean, scale, gamma, beta.dense(), y)
