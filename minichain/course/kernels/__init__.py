@@ -4,6 +4,6 @@ What this module exports loads OpenCL only when it is used, so the other chapter
 """
 
 from minichain.course.kernels.devices import device_or_skip
-from minichain.course.kernels.exercise import KernelExercise, group_side, round_up
+from minichain.course.kernels.exercise import KernelExercise, Technique, group_side, round_up
 
-__all__ = ["KernelExercise", "device_or_skip", "group_side", "round_up"]
+__all__ = ["KernelExercise", "Technique", "device_or_skip", "group_side", "round_up"]

@@ -122,6 +122,8 @@ def _verdict(exercise: KernelExercise, answer: str, seed: int, device: Any) -> R
             f"hold {device.max_group_size} work-items at most."
         )
         return replace(failure, findings=[*failure.findings, *(notes or [where])])
+    if exercise.technique and not re.search(exercise.technique.pattern, listing.code):
+        return _refused(exercise, "technique_missing", exercise.technique.says)
     clean = "" if unchecked else ", and Oclgrind finds no fault"
     headline = f"{exercise.id}: right in all {len(cases)} cases{clean}."
     return Result(status="passed", headline=headline, findings=notes)

@@ -3,13 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minichain.arrays import Function, Shape
 from minichain.course.checker.exercise import Exercise, Mistake, Observer, returns
 from minichain.course.kernels.listing import compilable
+
+
+class Technique(NamedTuple):
+    """What an exercise is about, where neither the launch nor a count of loads can insist on it."""
+
+    pattern: str
+    """A regular expression that the code, without its comments, must hold."""
+    says: str
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,6 +42,7 @@ class KernelExercise(Exercise):
     """If each entry of the result has a work-item, how many that is along each dimension."""
     max_loads: Callable[[SimpleNamespace], int] | None = None
     """How many floats the last case may read from global memory. Only Oclgrind can count them."""
+    technique: Technique | None = None
     observe: Observer = field(init=False)
     tolerance: float = 1e-4
 

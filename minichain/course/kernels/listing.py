@@ -112,11 +112,12 @@ class Listing:
         return f"{quoted}\n{caret}\n{message}", advice
 
     def unset_accumulator(self) -> int | None:
-        """The line that declares a float which is added to, and never set."""
-        for found in re.finditer(r"\bfloat\d*\s+(\w+)\s*;", self.code):
+        """The line that declares a float, or a private array, which is added to and never set."""
+        indices = r"(?:\[[^]]*\]\s*)*"
+        for found in re.finditer(rf"(?<!local )\bfloat\d*\s+(\w+)\s*{indices};", self.code):
             name, rest = found[1], self.code[found.end() :]
             next_use = re.search(rf"\b{name}\b", rest)
-            adds = rf"{name}\s*(\+=|=\s*{name}\s*\+)"
+            adds = rf"{name}\s*{indices}(\+=|=\s*{name}\s*{indices}\+)"
             if next_use and re.match(adds, rest[next_use.start() :]):
                 return self.line_at(found.start())
         return None
