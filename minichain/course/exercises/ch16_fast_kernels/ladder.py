@@ -1,0 +1,149 @@
+"""Time each of the chapter's kernels beside NumPy's BLAS, and count what it loads."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from IPython.display import display
+
+from minichain import opencl
+from minichain.arrays import Array, Function
+from minichain.course.cards import Card, Finding
+from minichain.course.checking import check
+from minichain.course.exercises.ch15_opencl import MATMUL
+from minichain.course.exercises.ch15_opencl.common import case_of
+from minichain.course.exercises.ch16_fast_kernels import BLOCKS, FUSED, PANELS, TILES, VECTORS
+from minichain.course.exercises.ch16_fast_kernels.common import PanelExercise, loads, panel_case
+from minichain.course.exercises.ch16_fast_kernels.hosts import BLOCK, TILE, VECTOR_BLOCK
+from minichain.course.exercises.ch16_fast_kernels.timing import best_time
+from minichain.course.kernels import KernelExercise, running
+from minichain.windows import Pair
+
+STEPS: dict[str, tuple[KernelExercise, Pair]] = {
+    "naive": (MATMUL, (1, 1)),
+    "panels": (PANELS, (1, 1)),
+    "tiles": (TILES, (TILE, TILE)),
+    "blocks": (BLOCKS, BLOCK),
+    "vectors": (VECTORS, VECTOR_BLOCK),
+    "fused": (FUSED, VECTOR_BLOCK),
+}
+"""Each step's exercise, and the piece of y that shares its loads."""
+COUNTED = (24, 32, 16)
+"""M, N and K of the product whose loads are counted: small, and whole pieces at every step."""
+SECONDS_TO_SPEND, MOST_REPEATS = 0.25, 100
+THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+
+
+@dataclass(frozen=True)
+class Rung:
+    speed: float
+    """GFLOP/s."""
+    source: str = ""
+    loads: int | None = None
+    """As Oclgrind counted them."""
+
+
+class Ladder:
+    """The speeds so far, on square matrices of this `size`. `timer` is used if it passes."""
+
+    def __init__(self, timer: Function = best_time, size: int = 512) -> None:
+        self.own_timer = timer is not best_time and bool(check("best_time", timer))
+        self._timer, self.size = timer if self.own_timer else best_time, size
+        self.rungs: dict[str, Rung] = {}
+        self.blas = 0.0
+        """NumPy's best GFLOP/s so far."""
+        rng = np.random.default_rng(0)
+        self._a, self._b = rng.standard_normal((2, size, size), np.float32)
+
+    def seconds(self, run: Callable[[], Any]) -> float:
+        """The best time of work on the device."""
+        return self._best(run, opencl.device().finish)
+
+    def _best(self, run: Callable[[], Any], wait: Callable[[], Any]) -> float:
+        """A quick run is repeated more often."""
+        first = self._timer(run, wait, time.perf_counter, 1)
+        repeats = int(np.clip(SECONDS_TO_SPEND / first, 2, MOST_REPEATS))
+        return min(first, self._timer(run, wait, time.perf_counter, repeats))
+
+    def _speed(self, seconds: float) -> float:
+        return 2 * self.size**3 / seconds / 1e9
+
+    def _time_blas(self) -> None:
+        """Again at every rung, since one busy moment would otherwise flatter them all."""
+        seconds = self._best(lambda: self._a @ self._b, lambda: None)
+        self.blas = max(self.blas, self._speed(seconds))
+
+    def add_blas(self) -> None:
+        self._time_blas()
+        whose = "your `best_time`" if self.own_timer else "the library's timer, until yours passes"
+        notes = [f"The matrices are {self.size} × {self.size}, and are timed with {whose}."]
+        notes += [
+            f"`{name}={os.environ[name]}` may hold BLAS to fewer cores than the device uses."
+            for name in THREAD_LIMITS
+            if os.environ.get(name, "").isdigit() and int(os.environ[name]) < (os.cpu_count() or 1)
+        ]
+        card = Card(
+            tone="good" if self.own_timer else "open",
+            headline=f"NumPy's BLAS does {self.blas:.0f} GFLOP/s here.",
+            findings=[Finding(note) for note in notes],
+        )
+        display(card)
+
+    def climb(self, step: str, source: str) -> None:
+        """Time a kernel and count its loads, if it passes its check."""
+        exercise, piece = STEPS[step]
+        self.rungs.pop(step, None)
+        if not check(exercise.id, source):
+            headline = f"{step}: not timed, as `{exercise.id}` does not pass yet."
+            display(Card(tone="open", headline=headline))
+            return
+        speed = self._speed_of(exercise.launcher(source), with_bias=exercise is FUSED)
+        counted = _counted_loads(exercise, source)
+        self.rungs[step] = Rung(speed, source, counted)
+        self._report(step, _about_loads(counted, loads(*COUNTED, piece), exercise is FUSED))
+
+    def add_library(self) -> None:
+        self.rungs["library"] = Rung(self._speed_of(opencl.matmul, with_bias=False))
+        self._report("library")
+
+    def fastest(self) -> dict[str, str]:
+        """The learner's quickest plain product, for `your_code`. Empty if they have none yet."""
+        steps = [step for step in self.rungs if step not in ("naive", "fused", "library")]
+        best = sorted(steps, key=lambda step: self.rungs[step].speed)[-1:]
+        return {STEPS[step][0].id: self.rungs[step].source for step in best}
+
+    def _speed_of(self, multiply: Function, with_bias: bool) -> float:
+        arrays = [self._a, self._b, self._b[0]] if with_bias else [self._a, self._b]
+        on_device = [opencl.device().array(array) for array in arrays]
+        return self._speed(self.seconds(lambda: multiply(*on_device)))
+
+    def _report(self, step: str, *notes: str) -> None:
+        self._time_blas()
+        speed = self.rungs[step].speed
+        headline = (
+            f"{step}: {speed:,.1f} GFLOP/s, {speed / self.blas:.1%} of BLAS's {self.blas:.0f}"
+        )
+        if step != "naive" and "naive" in self.rungs:
+            headline += f", and {speed / self.rungs['naive'].speed:.1f} times the naive kernel"
+        display(Card(tone="good", headline=f"{headline}.", findings=list(map(Finding, notes))))
+
+
+def _counted_loads(exercise: KernelExercise, source: str) -> int | None:
+    M, N, K = COUNTED
+    arrays: dict[str, Array] = {"a": np.ones((M, K)), "b": np.ones((K, N))}
+    if exercise is FUSED:
+        arrays["bias"] = np.ones(N)
+    case = panel_case(**arrays) if isinstance(exercise, PanelExercise) else case_of(**arrays)
+    moved = running.traffic(exercise, source, case)
+    return moved.global_loads if moved else None
+
+
+def _about_loads(counted: int | None, derived: int, with_bias: bool) -> str:
+    M, N, K = COUNTED
+    formula = f"Equation (1) gives {derived:,}{', before the biases' * with_bias}."
+    if counted is None:
+        return f"Without Oclgrind, its loads on ({M}, {K}) @ ({K}, {N}) go uncounted. {formula}"
+    return f"On ({M}, {K}) @ ({K}, {N}), Oclgrind counts {counted:,} floats loaded. {formula}"

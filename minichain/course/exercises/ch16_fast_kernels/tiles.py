@@ -1,0 +1,117 @@
+"""A work-group shares what it loads, through tiles in local memory."""
+
+from collections.abc import Callable
+from types import SimpleNamespace
+
+import numpy as np
+
+from minichain import opencl
+from minichain.arrays import Array, Function
+from minichain.course.checker import Case, Mistake
+from minichain.course.exercises.ch15_opencl.common import case_of, grid_mistakes
+from minichain.course.exercises.ch16_fast_kernels import hosts
+from minichain.course.exercises.ch16_fast_kernels.common import (
+    TINY,
+    WORKLOAD,
+    loads,
+    random_factors,
+)
+from minichain.course.exercises.ch16_fast_kernels.hosts import TILE
+from minichain.course.kernels import KernelExercise, Technique, round_up
+
+SIZES = [(3, 2, 4), (TILE, TILE, TILE), (2, 3, 2 * TILE), (2, 17, 3), (10, 11, 19)]
+
+
+def _cases(rng: np.random.Generator) -> list[Case]:
+    return [case_of(**TINY), *(case_of(**random_factors(rng, *size)) for size in SIZES)]
+
+
+def _product(a: Array, b: Array) -> Array:
+    return a.astype(float) @ b
+
+
+def _budget(v: SimpleNamespace) -> int:
+    (M, K), (_, N) = v.a.shape, v.b.shape
+    return loads(M, N, round_up(K, TILE), (TILE, TILE))
+
+
+def _tiled(x: Array) -> Array:
+    """x filled up with zeros, as (row of tiles, row in the tile, column of tiles, column in it)."""
+    padded = np.pad(x, [(0, -length % TILE) for length in x.shape])
+    return padded.reshape(len(padded) // TILE, TILE, -1, TILE)
+
+
+def _reading(a_tile: str, b_tile: str) -> Function:
+    """The kernel that reads its tiles at these indices, where "ik" and "kj" are right."""
+
+    def model(a: Array, b: Array) -> Array:
+        subscripts = f"r{a_tile[0]}t{a_tile[1]},t{b_tile[0]}c{b_tile[1]}->ricj"
+        y = np.einsum(subscripts, _tiled(a), _tiled(b))
+        return y.reshape(len(y) * TILE, -1)[: len(a), : b.shape[1]]
+
+    return model
+
+
+def _summing(terms: Callable[[int], Array]) -> Function:
+    return lambda a, b: _product(a[:, terms(len(b))], b[terms(len(b))])
+
+
+TILES = KernelExercise(
+    id="tiled_kernel",
+    reference=opencl.matmul,
+    host=hosts.launch_tiles,
+    formula=_product,
+    result="y",
+    cases=_cases,
+    workload=lambda rng: case_of(**random_factors(rng, *WORKLOAD)),
+    max_loads=_budget,
+    technique=Technique(r"\bbarrier\b", "This step shares tiles in local memory, with barriers."),
+    conditions={
+        "there is more than one tile's worth of terms": lambda v: len(v.b) > TILE,
+        "K is not a multiple of `TILE`": lambda v: len(v.b) % TILE,
+        "there is more than one work-group": lambda v: max(len(v.a), v.b.shape[1]) > TILE,
+    },
+    hints=(
+        "The outer loop's variable is `start`, which goes up by `TILE`. The inner loop has `TILE` "
+        "passes, and reads only the tiles.",
+        "Each of the two loads has a guard of its own, on its row and on its column. Whether or "
+        "not it holds, something is stored in the tile.",
+        "There is no `return`. The guard on r and c goes round the one line that writes to `y`.",
+    ),
+    mistakes=(
+        *grid_mistakes(_product),
+        Mistake(
+            "last_tile_dropped",
+            "The terms after the last full tile are left out",
+            "`K / TILE` rounds down, so a last tile that is only partly full is never counted.",
+            "Go on while the tile's first term exists, and load 0 for the missing ones.",
+            _summing(lambda K: np.arange(K // TILE * TILE)),
+        ),
+        Mistake(
+            "one_tile_only",
+            "Only one pair of tiles counts",
+            "Each entry holds the terms of the first pass or of the last, and no others.",
+            "One total lasts through all the passes. Where is yours set to 0, and how many passes "
+            "are there?",
+            _summing(lambda K: np.arange(min(K, TILE))),
+            [_summing(lambda K: np.arange((K - 1) // TILE * TILE, K))],
+        ),
+        Mistake(
+            "tiles_do_not_move",
+            "Every pass loads the first tiles again",
+            "The first `TILE` terms are added over and over, and the later ones never.",
+            "Both indices into global memory must depend on `start`.",
+            _summing(lambda K: np.arange(K) % TILE),
+            [_summing(lambda K: np.tile(np.arange(min(K, TILE)), round_up(K, TILE) // TILE))],
+        ),
+        Mistake(
+            "tile_transposed",
+            "A tile is read as if it were transposed",
+            "Its two indices stand one way round where it is filled, and the other way where it "
+            "is read.",
+            "A work-item needs its own row of `a_tile`, and its own column of `b_tile`.",
+            _reading("ik", "jk"),
+            [_reading("ki", "kj"), _reading("ki", "jk")],
+        ),
+    ),
+)

@@ -1,0 +1,24 @@
+"""Show OpenCL C from its source."""
+
+import re
+import textwrap
+
+from IPython.display import display
+from pygments import highlight
+from pygments.lexers import CLexer
+
+from minichain.course.source import FORMATTER
+from minichain.opencl.runtime import source_of
+
+LOOP_OVER_K = re.compile(r"^(?: *#pragma.*\n)?( *)for \(int k = 0;.*\{\n(?s:.*?)^\1\}", re.M)
+
+
+def show_kernel(source: str) -> None:
+    code = textwrap.dedent(source).strip()
+    display({"text/html": highlight(code, CLexer(), FORMATTER), "text/plain": code}, raw=True)
+
+
+def show_inner_loop(file: str) -> None:
+    """The last loop over k in one of the library's kernel files."""
+    *_, loop = LOOP_OVER_K.finditer(source_of(file))
+    show_kernel(f"// From {file}.cl\n{textwrap.dedent(loop[0])}")
