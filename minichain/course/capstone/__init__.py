@@ -1,0 +1,23 @@
+"""What chapter 17 needs: the learner's whole stack, its own new pieces, and a pretrained model."""
+
+from minichain.course.capstone.pieces import (
+    bilinear_sample,
+    global_average_pooling,
+    residual_block,
+    saliency,
+    shortcut,
+)
+from minichain.course.capstone.pretrained import COFFEE, download_resnet18
+from minichain.course.capstone.stack import Stack, your_stack
+
+__all__ = [
+    "COFFEE",
+    "Stack",
+    "bilinear_sample",
+    "download_resnet18",
+    "global_average_pooling",
+    "residual_block",
+    "saliency",
+    "shortcut",
+    "your_stack",
+]

@@ -1,0 +1,119 @@
+"""The gradient of a score with respect to the picture."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from minichain import functions as F
+from minichain import nn
+from minichain.arrays import Array, Function
+from minichain.course.capstone.pieces import saliency
+from minichain.course.checker import Case, Exercise, Mistake, returns
+from minichain.tensor import Tensor
+
+
+def _cases(rng: np.random.Generator) -> list[Case]:
+    def convolutional(height: int, width: int, rank: int) -> Case:
+        model = nn.Sequential(
+            nn.Convolution2D(3, 2, 3, pad=1, initial_W=rng.standard_normal((2, 3, 3, 3)) / 5),
+            nn.Tanh(),
+            nn.Flatten(),
+            nn.Linear(2 * height * width, 6, initial_W=rng.random((6, 2 * height * width)) - 0.5),
+        ).astype(np.float64)
+        image = rng.standard_normal((3, height, width))
+        label = int(np.argsort(-model(image[None]).data[0])[rank])
+        shown = {"model": "a small CNN", "image": image, "label": label}
+        return Case({"model": model, "image": image, "label": label}, shown=shown)
+
+    W = np.array([[2.0, 1, 0, 1, 1, 0], [1, -5, -3, 2, 2, -1]])
+    model = nn.Sequential(nn.Flatten(), nn.Linear(6, 2, initial_W=W)).astype(np.float64)
+    image = np.ones((3, 1, 2))
+    shown = {"label": 1, "slopes of its score, a row for each colour": W[1].reshape(3, 2)}
+    return [
+        Case({"model": model, "image": image, "label": 1}, shown=shown),
+        convolutional(4, 5, rank=2),
+        convolutional(3, 3, rank=0),
+    ]
+
+
+def _steepest(g: Array) -> Array:
+    return np.abs(g).max(axis=0)
+
+
+def _version(
+    summary: Callable[[Array], Array] = _steepest,
+    target: Callable[[Tensor, int], Tensor] = lambda y, label: y[0, label],
+) -> Function:
+    def wrong(model: Function, image: Array, label: int) -> Array:
+        x = Tensor(image[None], requires_grad=True)
+        target(model(x), label).backward()
+        assert x.grad is not None
+        return summary(x.grad[0])
+
+    return wrong
+
+
+SALIENCY = Exercise(
+    id="saliency",
+    reference=saliency,
+    observe=returns("s"),
+    cases=_cases,
+    hints=(
+        "The engine gives a gradient to any Tensor that was made with `requires_grad=True`.",
+        "The model wants a batch, and `backward()` wants one number. Indexing a Tensor is an op.",
+    ),
+    mistakes=(
+        Mistake(
+            "signs_kept",
+            "The maximum is taken of signed slopes",
+            "A slope of −5 matters more than one of 2, but your maximum prefers the 2.",
+            "Which comes first in the formula, the bars or the maximum?",
+            _version(lambda g: g.max(axis=0)),
+            variants=[_version(lambda g: np.abs(g.max(axis=0)))],
+        ),
+        Mistake(
+            "colours_added",
+            "The colours are added or averaged",
+            "That is a fair map too, but the one asked for takes each pixel's steepest colour.",
+            "Look at what stands before the bars in the formula.",
+            _version(lambda g: np.abs(g).sum(axis=0)),
+            variants=[_version(lambda g: np.abs(g).mean(axis=0))],
+        ),
+        Mistake(
+            "colours_kept",
+            "The colours are still there",
+            "Your map is (3, H, W). With the batch axis in front, axis 0 is not the colour.",
+            "Print the shape of the gradient before you take the maximum.",
+            _version(np.abs),
+        ),
+        Mistake(
+            "batch_axis_kept",
+            "The batch axis is still there",
+            "The numbers are right, but the map is (1, H, W).",
+            "Take the only sample out of the batch.",
+            _version(lambda g: _steepest(g)[None]),
+        ),
+        Mistake(
+            "best_class",
+            "It follows the highest score, and not `label`",
+            "The map for a class that lost is often the more interesting one.",
+            "Your function never uses one of its arguments.",
+            _version(target=lambda y, _: y[0, int(y.data.argmax())]),
+        ),
+        Mistake(
+            "all_classes",
+            "It follows the sum of all the scores",
+            "That map is the same whichever class is asked about.",
+            "Pick one entry of the output before calling `backward`.",
+            _version(target=lambda y, _: y.sum()),
+        ),
+        Mistake(
+            "probability_not_score",
+            "It follows the probability or the loss, and not the score",
+            "A probability also rises when other classes' scores fall, so it mixes their maps in.",
+            "The model's output is already the score.",
+            _version(target=lambda y, label: F.softmax(y)[0, label]),
+            variants=[_version(target=lambda y, k: F.softmax_cross_entropy(y, np.array([k])))],
+        ),
+    ),
+)

@@ -1,0 +1,100 @@
+"""The op that the learner derives alone.
+
+Only misreadings of the forward formula are catalogued, and the hints are about method: finding a
+mistake in the backward pass with a gradient check is the exercise.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from minichain.arrays import Array, Function
+from minichain.course.capstone.pieces import bilinear_sample
+from minichain.course.checker import Case, Mistake, altered, op_exercise
+from minichain.course.checker.op_exercises import op_observer
+
+
+def _scattered(rng: np.random.Generator, shape: tuple[int, int], count: int) -> Case:
+    """Off the lines between pixels, where the op has kinks."""
+    cells = rng.integers(np.subtract(shape, 1), size=(count, 2))
+    points = cells + rng.uniform(0.05, 0.95, (count, 2))
+    return Case({"image": rng.standard_normal(shape), "points": points})
+
+
+def _cases(rng: np.random.Generator) -> list[Case]:
+    image = np.array([[0.0, 8, 4], [16, 56, 0], [8, 0, 24]])
+    apart = np.array([(0, 3), (2, 0), (3, 5)]) + rng.uniform(0.05, 0.95, (3, 2))
+    return [
+        Case({"image": image, "points": np.array([[0.25, 0.625]])}, gy=np.array([2.0])),
+        Case({"image": rng.standard_normal((5, 7)), "points": apart}),
+        Case({"image": image, "points": np.array([[0.375, 1.25], [0.75, 1.125]])}),
+        _scattered(rng, (4, 4), 12),
+        _scattered(rng, (6, 3), 20),
+    ]
+
+
+def _workload(rng: np.random.Generator) -> Case:
+    arrays = _scattered(rng, (64, 96), 1024).args
+    return Case({name: array.astype(np.float32) for name, array in arrays.items()})
+
+
+def _observe(op: Function, case: Case) -> Iterator[tuple[str, Any]]:
+    """The usual observer also calls an op on other numbers. As points, they must be inside."""
+
+    @wraps(op)
+    def kept_inside(image: Array, points: Array) -> Any:
+        given = points is case.args["points"]
+        return op(image, points if given else points % np.subtract(image.shape, 1))
+
+    return op_observer()(kept_inside, case)
+
+
+def _share_pixels(v: SimpleNamespace) -> bool:
+    return len(np.unique(v.points.astype(int), axis=0)) < len(v.points)
+
+
+def _with_fractions(change: Callable[[Array], Array]) -> Function:
+    def moved(v: SimpleNamespace) -> Array:
+        return bilinear_sample(v.image, v.points // 1 + change(v.points % 1))[0]
+
+    return altered(bilinear_sample, y=moved)
+
+
+BILINEAR_SAMPLE = op_exercise(
+    bilinear_sample,
+    observe=_observe,
+    cases=_cases,
+    workload=_workload,
+    conditions={"two points lie between the same four pixels": _share_pixels},
+    hints=(
+        "Pick one entry, find the outputs that it reaches, and add up their gradients, each times "
+        "its slope.",
+        "Give the gradient check a 2 × 2 image and one point. When that passes, add a second.",
+    ),
+    mistakes=(
+        Mistake(
+            "weights_reversed",
+            "The farthest pixel gets the largest weight",
+            "u and v are distances from pixel (i, j), so they are the weights of the other side.",
+            "At u = v = 0, y must be `image[i, j]`.",
+            _with_fractions(lambda uv: 1 - uv),
+        ),
+        Mistake(
+            "fractions_swapped",
+            "u and v have changed places",
+            "A point is (row, column). So u blends rows i and i + 1, and v blends the columns.",
+            "At u = 0, row i + 1 must have no weight.",
+            _with_fractions(lambda uv: uv[:, ::-1]),
+        ),
+        Mistake(
+            "fractions_lost",
+            "y is just the pixel at (i, j)",
+            "Your u and v are 0, so the point can move without changing y.",
+            "Take the fractions from the points before they are made whole numbers.",
+            _with_fractions(lambda uv: 0 * uv),
+        ),
+    ),
+)

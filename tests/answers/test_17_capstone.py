@@ -1,0 +1,161 @@
+"""Answers as learners write them, independent of the catalogue."""
+
+import numpy as np
+
+import minichain as mc
+from minichain import functions as F
+from minichain import nn
+from minichain.course import check
+
+
+def shortcut_with(gx):
+    def shortcut(x, *, branch):
+        f, back = branch(x)
+        return f + x, lambda gy: gx(gy, back)
+
+    return shortcut
+
+
+def shortcut_by_engine(x, *, branch):
+    def backward(gy):
+        leaf = mc.Tensor(x, requires_grad=True)
+        (leaf + mc.apply(branch, leaf)).backward(gy)
+        return leaf.grad
+
+    return x + branch(x)[0], backward
+
+
+def branch_of(b):
+    return nn.Sequential(b.conv1, b.bn1, nn.ReLU(), b.conv2, b.bn2)
+
+
+def block_in_steps(x, block):
+    identity = block.downsample(x)
+    x = F.relu(block.bn1(block.conv1(x)))
+    x = block.bn2(block.conv2(x))
+    x += identity
+    return F.relu(x)
+
+
+def block_reusing_x(x, block):
+    x = F.relu(block.bn1(block.conv1(x)))
+    x = block.bn2(block.conv2(x))
+    return F.relu(x + block.downsample(x))
+
+
+def pooling_with(gx, y=lambda x: x.reshape(*x.shape[:2], -1).mean(-1)):
+    return lambda x: (y(x), lambda gy: gx(gy[..., None, None], x))
+
+
+def sample_by_tents(image, points):
+    """Every pixel weighs in, by a tent that is 0 from one pixel away."""
+    dr, dc = (points[:, k, None] - np.arange(image.shape[k]) for k in range(2))
+    R, C = np.maximum(1 - abs(dr), 0), np.maximum(1 - abs(dc), 0)
+
+    def backward(gy):
+        gr = ((-np.sign(dr) * (R > 0)) @ image * C).sum(1)
+        gc = (R @ image * -np.sign(dc) * (C > 0)).sum(1)
+        return R.T @ (gy[:, None] * C), gy[:, None] * np.stack([gr, gc], 1)
+
+    return (R @ image * C).sum(1), backward
+
+
+def sample_in_loops(image, points):
+    def terms():
+        for p, (r, c) in enumerate(points):
+            for i, j in np.ndindex(2, 2):
+                pixel = int(r) + i, int(c) + j
+                yield p, pixel, 1 - abs(r - pixel[0]), 1 - abs(c - pixel[1]), 2 * i - 1, 2 * j - 1
+
+    y = np.zeros(len(points))
+    for p, pixel, wr, wc, _, _ in terms():
+        y[p] += wr * wc * image[pixel]
+
+    def backward(gy):
+        gimage, gpoints = np.zeros(image.shape), np.zeros(points.shape)
+        for p, pixel, wr, wc, sr, sc in terms():
+            gimage[pixel] += gy[p] * wr * wc
+            gpoints[p] += gy[p] * image[pixel] * np.array([sr * wc, sc * wr])
+        return gimage, gpoints
+
+    return y, backward
+
+
+def sample_with(fractions):
+    """Its gimage uses `+=` on repeated indices."""
+
+    def sample(image, points):
+        i, j = np.floor(points).astype(int).T
+        u, v = fractions(points[:, 0] - i, points[:, 1] - j)
+        w = {(0, 0): (1 - u) * (1 - v), (0, 1): (1 - u) * v, (1, 0): u * (1 - v), (1, 1): u * v}
+
+        def backward(gy):
+            gimage = np.zeros_like(image)
+            for a, b in w:
+                gimage[i + a, j + b] += gy * w[a, b]
+            return gimage, sample_by_tents(image, points)[1](gy)[1]
+
+        return sum(w[a, b] * image[i + a, j + b] for a, b in w), backward
+
+    return sample
+
+
+def saliency_with(finish, pick=lambda y, label: y[0][label]):
+    def saliency(model, image, label):
+        x = mc.Tensor(image.reshape(1, *image.shape), requires_grad=True)
+        pick(model(x), label).backward()
+        return finish(x.grad)
+
+    return saliency
+
+
+def saliency_by_upstream(model, image, label):
+    x = mc.Tensor(image, requires_grad=True)
+    y = model(x.reshape(1, *image.shape))
+    y.backward(np.eye(y.shape[1])[[label]])
+    return np.maximum(x.grad.max(0), -x.grad.min(0))
+
+
+def steepest(g):
+    return abs(g).max(axis=(0, 1))
+
+
+RIGHT = {
+    "shortcut": [shortcut_with(lambda gy, back: back(gy) + gy), shortcut_by_engine],
+    "residual_block": [block_in_steps, lambda x, b: nn.ReLU()(b.downsample(x) + branch_of(b)(x))],
+    "global_average_pooling": [
+        pooling_with(lambda g, x: g * np.ones_like(x) / x[0, 0].size),
+        pooling_with(lambda g, x: np.tile(g, x.shape[2:]) / x.shape[2] / x.shape[3]),
+    ],
+    "bilinear_sample": [sample_by_tents, sample_in_loops],
+    "saliency": [saliency_with(steepest), saliency_by_upstream],
+}
+SLIPS = [
+    ("shortcut", "shortcut_gradient_lost", shortcut_with(lambda gy, back: back(gy))),
+    ("shortcut", "one_for_upstream", shortcut_with(lambda gy, back: back(gy) + 1)),
+    ("shortcut", "upstream_twice", shortcut_with(lambda gy, back: gy + gy * back(gy))),
+    ("residual_block", "input_overwritten", block_reusing_x),
+    ("residual_block", "downsample_skipped", lambda x, b: F.relu(x + branch_of(b)(x))),
+    ("residual_block", "relu_before_sum", lambda x, b: b.downsample(x) + F.relu(branch_of(b)(x))),
+    ("residual_block", "leaves_the_graph", lambda x, b: (block_in_steps(x, b), None)),
+    (
+        "residual_block",
+        "shortcut_detached",
+        lambda x, b: F.relu(branch_of(b)(x) + b.downsample(x).data),
+    ),
+    ("global_average_pooling", "gx_not_divided", pooling_with(lambda g, x: g + 0 * x)),
+    ("global_average_pooling", "wrong_count", pooling_with(lambda g, x: (g + 0 * x) / x.size)),
+    ("global_average_pooling", "gx_not_spread", pooling_with(lambda g, x: g / x[0, 0].size)),
+    ("bilinear_sample", "weights_reversed", sample_with(lambda u, v: (1 - u, 1 - v))),
+    ("bilinear_sample", "fractions_swapped", sample_with(lambda u, v: (v, u))),
+    ("bilinear_sample", None, sample_with(lambda u, v: (u, v))),
+    ("saliency", "signs_kept", saliency_with(lambda g: abs(g[0].max(0)))),
+    ("saliency", "colours_kept", saliency_with(lambda g: abs(g).max(0))),
+    ("saliency", "batch_axis_kept", saliency_with(lambda g: abs(g).max(1))),
+    ("saliency", "all_classes", saliency_with(steepest, lambda y, label: y.sum())),
+]
+
+
+def test_a_lost_share_of_gimage_is_described_but_not_named():
+    result = check("bilinear_sample", sample_with(lambda u, v: (u, v)))
+    assert "only when two points lie between the same four pixels" in str(result)
