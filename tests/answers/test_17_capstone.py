@@ -25,6 +25,15 @@ def shortcut_by_engine(x, *, branch):
     return x + branch(x)[0], backward
 
 
+def shortcut_with_one_name(x, *, branch):
+    f, backward = branch(x)
+
+    def backward(gy):  # noqa: F811
+        return backward(gy) + gy
+
+    return x + f, backward
+
+
 def branch_of(b):
     return nn.Sequential(b.conv1, b.bn1, nn.ReLU(), b.conv2, b.bn2)
 
@@ -41,6 +50,23 @@ def block_reusing_x(x, block):
     x = F.relu(block.bn1(block.conv1(x)))
     x = block.bn2(block.conv2(x))
     return F.relu(x + block.downsample(x))
+
+
+def block_downsampling_if(needed):
+    def block(x, b):
+        h = branch_of(b)(x)
+        return F.relu(h + (b.downsample(x) if needed(x, h, b) else x))
+
+    return block
+
+
+def block_reusing_x_once(x, b):
+    x = F.relu(b.bn1(b.conv1(x)))
+    return F.relu(b.downsample(x) + b.bn2(b.conv2(x)))
+
+
+def block_with_one_bn(x, b):
+    return F.relu(b.bn1(b.conv2(F.relu(b.bn1(b.conv1(x))))) + b.downsample(x))
 
 
 def pooling_with(gx, y=lambda x: x.reshape(*x.shape[:2], -1).mean(-1)):
@@ -100,6 +126,21 @@ def sample_with(fractions):
     return sample
 
 
+def sample_by_ceiling(image, points):
+    """On a whole row or column, floor and ceiling meet and every weight is 0."""
+    y, backward = sample_by_tents(image, points)
+    return y * (np.ceil(points) - np.floor(points)).prod(1), backward
+
+
+def saliency_of(score, read=lambda x: x.grad[0], requires_grad=True):
+    def saliency(model, image, label):
+        x = mc.Tensor(image[None], requires_grad=requires_grad)
+        score(model, x, label).backward()
+        return np.abs(read(x)).max(0)
+
+    return saliency
+
+
 def saliency_with(finish, pick=lambda y, label: y[0][label]):
     def saliency(model, image, label):
         x = mc.Tensor(image.reshape(1, *image.shape), requires_grad=True)
@@ -122,7 +163,12 @@ def steepest(g):
 
 RIGHT = {
     "shortcut": [shortcut_with(lambda gy, back: back(gy) + gy), shortcut_by_engine],
-    "residual_block": [block_in_steps, lambda x, b: nn.ReLU()(b.downsample(x) + branch_of(b)(x))],
+    "residual_block": [
+        block_in_steps,
+        lambda x, b: nn.ReLU()(b.downsample(x) + branch_of(b)(x)),
+        block_downsampling_if(lambda x, h, b: h.shape != x.shape),
+        block_downsampling_if(lambda x, h, b: b.downsample),
+    ],
     "global_average_pooling": [
         pooling_with(lambda g, x: g * np.ones_like(x) / x[0, 0].size),
         pooling_with(lambda g, x: np.tile(g, x.shape[2:]) / x.shape[2] / x.shape[3]),
@@ -131,10 +177,20 @@ RIGHT = {
     "saliency": [saliency_with(steepest), saliency_by_upstream],
 }
 SLIPS = [
+    ("shortcut", "branch_not_unpacked", lambda x, *, branch: (branch(x) + x, None)),
+    ("shortcut", "backward_calls_itself", shortcut_with_one_name),
+    (
+        "shortcut",
+        "branch_taken_as_elementwise",
+        shortcut_with(lambda gy, back: gy + gy * back(np.ones(gy.shape))),
+    ),
     ("shortcut", "shortcut_gradient_lost", shortcut_with(lambda gy, back: back(gy))),
     ("shortcut", "one_for_upstream", shortcut_with(lambda gy, back: back(gy) + 1)),
     ("shortcut", "upstream_twice", shortcut_with(lambda gy, back: gy + gy * back(gy))),
     ("residual_block", "input_overwritten", block_reusing_x),
+    ("residual_block", "input_overwritten", block_reusing_x_once),
+    ("residual_block", "layer_used_twice", block_with_one_bn),
+    ("residual_block", "downsample_skipped", block_downsampling_if(lambda x, h, b: False)),
     ("residual_block", "downsample_skipped", lambda x, b: F.relu(x + branch_of(b)(x))),
     ("residual_block", "relu_before_sum", lambda x, b: b.downsample(x) + F.relu(branch_of(b)(x))),
     ("residual_block", "leaves_the_graph", lambda x, b: (block_in_steps(x, b), None)),
@@ -146,14 +202,29 @@ SLIPS = [
     ("global_average_pooling", "gx_not_divided", pooling_with(lambda g, x: g + 0 * x)),
     ("global_average_pooling", "wrong_count", pooling_with(lambda g, x: (g + 0 * x) / x.size)),
     ("global_average_pooling", "gx_not_spread", pooling_with(lambda g, x: g / x[0, 0].size)),
+    (
+        "global_average_pooling",
+        "count_not_bracketed",
+        pooling_with(lambda g, x: (g + 0 * x) / x.shape[2] * x.shape[3]),
+    ),
     ("bilinear_sample", "weights_reversed", sample_with(lambda u, v: (1 - u, 1 - v))),
     ("bilinear_sample", "fractions_swapped", sample_with(lambda u, v: (v, u))),
     ("bilinear_sample", None, sample_with(lambda u, v: (u, v))),
+    ("saliency", "no_batch_axis", saliency_of(lambda m, x, k: m(x[0])[k])),
+    ("saliency", "label_picks_sample", saliency_of(lambda m, x, k: m(x)[k])),
+    ("saliency", "score_is_an_array", saliency_of(lambda m, x, k: mc.predict(m, x.data)[0, k])),
+    ("saliency", "no_gradient", saliency_of(lambda m, x, k: m(x)[0, k], requires_grad=False)),
+    ("saliency", "no_gradient", saliency_of(lambda m, x, k: m(x.data)[0, k], lambda x: x.grad)),
     ("saliency", "signs_kept", saliency_with(lambda g: abs(g[0].max(0)))),
     ("saliency", "colours_kept", saliency_with(lambda g: abs(g).max(0))),
     ("saliency", "batch_axis_kept", saliency_with(lambda g: abs(g).max(1))),
     ("saliency", "all_classes", saliency_with(steepest, lambda y, label: y.sum())),
 ]
+
+
+def test_y_must_be_right_on_the_lines_between_pixels():
+    result = check("bilinear_sample", sample_by_ceiling)
+    assert "only when a point lies on a whole row or column" in str(result)
 
 
 def test_a_lost_share_of_gimage_is_described_but_not_named():

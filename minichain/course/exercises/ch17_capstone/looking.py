@@ -1,6 +1,7 @@
 """The gradient of a score with respect to the picture."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def _steepest(g: Array) -> Array:
 
 def _version(
     summary: Callable[[Array], Array] = _steepest,
-    target: Callable[[Tensor, int], Tensor] = lambda y, label: y[0, label],
+    target: Callable[[Tensor, int], Any] = lambda y, label: y[0, label],
 ) -> Function:
     def wrong(model: Function, image: Array, label: int) -> Array:
         x = Tensor(image[None], requires_grad=True)
@@ -51,6 +52,10 @@ def _version(
         return summary(x.grad[0])
 
     return wrong
+
+
+def _never_reached(read: Callable[[Any], Array]) -> Function:
+    return lambda model, image, label: read(Tensor(image).grad)
 
 
 SALIENCY = Exercise(
@@ -63,6 +68,36 @@ SALIENCY = Exercise(
         "The model wants a batch, and `backward()` wants one number. Indexing a Tensor is an op.",
     ),
     mistakes=(
+        Mistake(
+            "no_batch_axis",
+            "The model is given a picture, and not a batch",
+            "It takes the first axis for the samples, so it sees the colours as three of them.",
+            "A batch of one picture is (1, 3, H, W).",
+            lambda model, image, label: model(Tensor(image)),
+        ),
+        Mistake(
+            "label_picks_sample",
+            "`label` picks a sample, and not a class",
+            "The scores are (1, K), so their first index counts the pictures in the batch.",
+            "One score takes two indices.",
+            _version(target=lambda y, label: y[label]),
+        ),
+        Mistake(
+            "score_is_an_array",
+            "The score is a plain number, with no graph behind it",
+            "`.data` and `mc.predict` both give arrays, and only a Tensor has `backward`.",
+            "Call the model itself, and index what it returns.",
+            _version(target=lambda y, label: y.data[0, label]),
+        ),
+        Mistake(
+            "no_gradient",
+            "The gradient is `None`",
+            "`backward()` returns nothing. It fills in `.grad`, and only on the very Tensor that "
+            "was made with `requires_grad=True`, if the score was computed from it.",
+            "Follow that Tensor: into the model, back from the score, and to where you read it.",
+            _never_reached(lambda g: g[0]),
+            variants=[_never_reached(np.abs)],
+        ),
         Mistake(
             "signs_kept",
             "The maximum is taken of signed slopes",

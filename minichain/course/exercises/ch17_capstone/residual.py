@@ -12,6 +12,7 @@ from minichain import nn, ops
 from minichain.arrays import Array, Backward, Function
 from minichain.course.capstone.pieces import global_average_pooling, residual_block, shortcut
 from minichain.course.checker import Case, Exercise, Fault, Mistake, altered, op_exercise
+from minichain.course.checker.op_exercises import op_observer
 from minichain.tensor import Tensor
 
 
@@ -42,14 +43,47 @@ def _through(v: SimpleNamespace, gy: Array) -> Array:
     return v.branch(v.x)[1](gy)
 
 
+def _calling_itself(x: Array, *, branch: Function) -> tuple[Array, Backward]:
+    def backward(gy: Array) -> Array:
+        return gy + backward(gy)
+
+    return x + branch(x)[0], backward
+
+
+def _observe_shortcut(op: Function, case: Case) -> Iterator[tuple[str, Any]]:
+    """The words of a RecursionError vary with where it strikes, so they cannot be matched."""
+    results = op_observer()(op, case)
+    yield next(results)
+    try:
+        yield from results
+    except RecursionError as error:
+        raise Fault("backward_calls_itself") from error
+
+
 SHORTCUT = op_exercise(
     shortcut,
+    observe=_observe_shortcut,
     cases=_shortcut_cases,
     hints=(
         "`branch(x)` returns two things, as any op does. You need one now and one in `backward`.",
         "x reaches y along two paths. What does each make of gy, and what happens where they meet?",
     ),
     mistakes=(
+        Mistake(
+            "branch_not_unpacked",
+            "The branch's result is a pair",
+            "`branch` is an op, so it returns its output and its backward function. You are "
+            "adding both of them to x.",
+            "Give each of the two a name of its own.",
+            lambda x, *, branch: x + branch(x),
+        ),
+        Mistake(
+            "backward_calls_itself",
+            "`backward` calls itself",
+            "Once `def backward` has run, that name means your function, and not the branch's.",
+            "Keep the branch's backward function under another name.",
+            _calling_itself,
+        ),
         Mistake(
             "x_not_added",
             "x is not added",
@@ -87,6 +121,14 @@ SHORTCUT = op_exercise(
             altered(shortcut, gx=lambda v: v.gy * (1 + _through(v, v.gy))),
             variants=[altered(shortcut, gx=lambda v: v.gy * _through(v, v.gy))],
         ),
+        Mistake(
+            "branch_taken_as_elementwise",
+            "The branch is treated as one slope for each entry",
+            "That holds for x³, but a branch may mix its entries. Then each gx needs the whole "
+            "sum over j, with every gy inside it.",
+            "The branch's backward works out that sum, for whatever gradient it is given.",
+            altered(shortcut, gx=lambda v: v.gy * (1 + _through(v, np.ones_like(v.gy)))),
+        ),
     ),
 )
 
@@ -115,12 +157,13 @@ def _block_cases(rng: np.random.Generator) -> list[Case]:
         return nn.BatchNormalization(size, initial_gamma=gamma, initial_beta=beta)
 
     def real(n_in: int, n_out: int, stride: int) -> Case:
+        reshaping = [convolution(n_in, n_out, 1, stride)] if stride > 1 else []
         layers = {
             "conv1": convolution(n_in, n_out, 3, stride),
             "bn1": normalization(n_out),
             "conv2": convolution(n_out, n_out, 3, 1),
             "bn2": normalization(n_out),
-            "downsample": convolution(n_in, n_out, 1, stride) if stride > 1 else nn.Sequential(),
+            "downsample": nn.Sequential(*reshaping),
         }
         block = SimpleNamespace(**{k: layer.astype(np.float64) for k, layer in layers.items()})
         x = rng.standard_normal((2, n_in, 5, 6))
@@ -130,13 +173,14 @@ def _block_cases(rng: np.random.Generator) -> list[Case]:
     lines = {
         "conv1": _Line(2, 1),
         "bn1": _Line(3, -4),
-        "conv2": _Line(-1, 3),
+        "conv2": _Line(-2, 11),
         "bn2": _Line(2, 1),
-        "downsample": _Line(4, 1),
     }
     x, gy = np.array([-3.0, -1, 1, 2]), np.array([1.0, 2, 3, 4])
     shown = {"x": x, **{f"{name}(h)": str(line) for name, line in lines.items()}}
-    by_hand = Case({"x": x, "block": SimpleNamespace(**lines)}, gy=gy, shown=shown)
+    # As in a real block, `downsample` does nothing while the shape is kept: an answer may skip it.
+    block = SimpleNamespace(**lines, downsample=nn.Sequential())
+    by_hand = Case({"x": x, "block": block}, gy=gy, shown={**shown, "downsample(h)": "h"})
     return [by_hand, real(3, 3, 1), real(3, 4, 2)]
 
 
@@ -160,6 +204,21 @@ def _block(join: Callable[[Tensor, Tensor], Tensor], between: Function = F.relu)
 
 def _branch(x: Tensor, b: Any) -> Tensor:
     return b.bn2(b.conv2(F.relu(b.bn1(b.conv1(x)))))
+
+
+def _reusing(**stand_ins: str) -> Function:
+    """A block that calls one layer in place of another, as in `_reusing(bn2="bn1")`."""
+
+    def wrong(x: Tensor, b: Any) -> Tensor:
+        layers = {name: getattr(b, stand_ins.get(name, name)) for name in vars(b)}
+        return residual_block(x, SimpleNamespace(**layers))
+
+    return wrong
+
+
+def _shortcut_from_middle(x: Tensor, b: Any) -> Tensor:
+    h = F.relu(b.bn1(b.conv1(x)))
+    return F.relu(b.bn2(b.conv2(h)) + b.downsample(h))
 
 
 RESIDUAL_BLOCK = Exercise(
@@ -215,13 +274,23 @@ RESIDUAL_BLOCK = Exercise(
             "That fits only while the branch keeps x's shape. `downsample` gives x the new one.",
             "One of the block's five layers is unused.",
             lambda x, b: F.relu(_branch(x, b) + x),
+            variants=[lambda x, b: F.relu(x + _branch(x, b))],
+        ),
+        Mistake(
+            "layer_used_twice",
+            "One layer is used twice",
+            "The branch has two convolutions and two normalizations, each with its own parameters.",
+            "Look at the digit in each layer's name.",
+            _reusing(bn2="bn1"),
+            variants=[_reusing(conv2="conv1"), _reusing(conv2="conv1", bn2="bn1")],
         ),
         Mistake(
             "input_overwritten",
-            "The shortcut starts from the branch's output",
-            "By the time of the sum, the name `x` no longer means the block's input.",
+            "The shortcut starts from a value in the branch",
+            "What you give `downsample` is no longer the block's input.",
             "Does a line begin with `x =`?",
             lambda x, b: F.relu((h := _branch(x, b)) + b.downsample(h)),
+            variants=[_shortcut_from_middle],
         ),
         Mistake(
             "shortcut_detached",
@@ -289,7 +358,8 @@ GLOBAL_AVERAGE_POOLING = op_exercise(
         Mistake(
             "wrong_count",
             "The gradient is divided by the wrong count",
-            "Each mean is over one channel of one sample, whatever else is in the batch.",
+            "Each mean is over all the rows and columns of one channel of one sample, and an "
+            "image need not be square.",
             "How many numbers go into one entry of y?",
             _pooling(gx=lambda v: v.gx / v.y.size),
             variants=[
@@ -298,6 +368,14 @@ GLOBAL_AVERAGE_POOLING = op_exercise(
                 _pooling(gx=lambda v: v.gx * v.x.shape[3]),
                 _pooling(gx=lambda v: v.gx * v.x.shape[3] / v.x.shape[2]),
             ],
+        ),
+        Mistake(
+            "count_not_bracketed",
+            "The gradient is divided by one side and multiplied by the other",
+            "Python reads `gy / H * W` from left to right, as `(gy / H) * W`.",
+            "The whole count belongs under the line.",
+            _pooling(gx=lambda v: v.gx * v.x.shape[3] ** 2),
+            variants=[_pooling(gx=lambda v: v.gx * v.x.shape[2] ** 2)],
         ),
         Mistake(
             "gx_not_spread",

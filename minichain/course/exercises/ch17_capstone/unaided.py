@@ -27,10 +27,13 @@ def _scattered(rng: np.random.Generator, shape: tuple[int, int], count: int) -> 
 def _cases(rng: np.random.Generator) -> list[Case]:
     image = np.array([[0.0, 8, 4], [16, 56, 0], [8, 0, 24]])
     apart = np.array([(0, 3), (2, 0), (3, 5)]) + rng.uniform(0.05, 0.95, (3, 2))
+    on_lines = np.array([[1, 1], [1, 0.25], [0.5, 1], [0.25, 0.5]])
     return [
         Case({"image": image, "points": np.array([[0.25, 0.625]])}, gy=np.array([2.0])),
         Case({"image": rng.standard_normal((5, 7)), "points": apart}),
         Case({"image": image, "points": np.array([[0.375, 1.25], [0.75, 1.125]])}),
+        # On a line y has one value but two slopes, so these points get no upstream gradient.
+        Case({"image": image, "points": on_lines}, gy=np.array([0.0, 0, 0, 2])),
         _scattered(rng, (4, 4), 12),
         _scattered(rng, (6, 3), 20),
     ]
@@ -58,7 +61,9 @@ def _share_pixels(v: SimpleNamespace) -> bool:
 
 def _with_fractions(change: Callable[[Array], Array]) -> Function:
     def moved(v: SimpleNamespace) -> Array:
-        return bilinear_sample(v.image, v.points // 1 + change(v.points % 1))[0]
+        (i, j), (down, across) = v.points.astype(int).T, change(v.points % 1).T
+        left, right = ((1 - down) * v.image[i, c] + down * v.image[i + 1, c] for c in (j, j + 1))
+        return (1 - across) * left + across * right
 
     return altered(bilinear_sample, y=moved)
 
@@ -68,7 +73,10 @@ BILINEAR_SAMPLE = op_exercise(
     observe=_observe,
     cases=_cases,
     workload=_workload,
-    conditions={"two points lie between the same four pixels": _share_pixels},
+    conditions={
+        "two points lie between the same four pixels": _share_pixels,
+        "a point lies on a whole row or column": lambda v: (v.points % 1 == 0).any(),
+    },
     hints=(
         "Pick one entry, find the outputs that it reaches, and add up their gradients, each times "
         "its slope.",
