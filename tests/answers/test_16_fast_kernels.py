@@ -13,7 +13,7 @@ from minichain.course.exercises.ch16_fast_kernels.roofs import Roofs, measure_ro
 from minichain.course.widgets.fast_kernels import roofline
 from minichain.opencl import isolated
 from tests.answers.test_15_opencl import BARRIER, MATMUL, edited
-from tests.course.kernel_support import needs_device
+from tests.course.kernel_support import needs_device, needs_oclgrind
 from tests.course.test_widgets import clipped_labels
 
 
@@ -114,6 +114,7 @@ kernel void matmul(global const float *a, global const float *b, global float *y
     if (r >= M || c >= N) return;
     y[r * N + c] = acc;
 }"""
+TILES_NOT_ZEROED = edited(TILES, "A[i][j] = 0;", "", "B[i][j] = 0;", "")
 
 BLOCKS = """
 kernel void matmul(global const float *a, global const float *panels, global float *y,
@@ -220,7 +221,9 @@ KERNEL_SLIPS = {
         ("last_tile_dropped", edited(TILES, "(K + TILE - 1) / TILE", "K / TILE")),
         ("accumulator_not_zeroed", edited(TILES, "acc = 0", "acc")),
         ("tile_transposed", edited(TILES, "B[k][j]", "B[j][k]")),
-        ("uninitialised", edited(TILES, "A[i][j] = 0;", "", "B[i][j] = 0;", "")),
+        ("uninitialised", TILES_NOT_ZEROED),
+        ("tiles_overlap", edited(TILES_CLAMPED, "s += TILE", "s++")),
+        ("own_place_only", edited(TILES, "A[i][k] * B[k][j]", "A[i][j] * B[i][j]")),
     ],
     "blocked_kernel": [
         ("too_many_loads", BLOCKS_UNSHARED),
@@ -257,6 +260,37 @@ SLIPS = [
     ("best_time", "clock_not_used", real_clock),
     *((exercise, *slip) for exercise, slips in KERNEL_SLIPS.items() for slip in slips),
 ]
+
+
+STORING_TOO_MUCH = "void put(float16 v, global float *to) {\n    vstore16(v, 0, to);\n}" + edited(
+    VECTORS, "float z[16];", "float z[16];\nput(s[i], y + (top + i) * N + left);"
+)
+
+
+@needs_device
+@needs_oclgrind
+def test_a_fault_that_shows_far_from_its_cause_leads_back_to_it():
+    card = str(check("vector_kernel", STORING_TOO_MUCH))
+    assert "indices 0 to 15 of `y`" in card
+    assert "put(s[i], y" in card.partition("called from")[2]
+    assert "skip a store to local memory" in str(check("tiled_kernel", TILES_NOT_ZEROED))
+
+
+@needs_device
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        (edited(VECTORS, "float z[16];", "float z[16], t[2][2];\nt[0, 1] = 0;"), "`a[i][j]`"),
+        (edited(VECTORS, "float z[16];", "#pragma unroll\nfloat z[16];"), "just above a loop"),
+        (edited(VECTORS, "min(top", "fmin(top"), "with no `f`"),
+        (edited(VECTORS, "panels[p", "b[p"), "No array has this name"),
+        (edited(VECTORS, "float16 v", "float v"), "does not fit in one `float`"),
+        (edited(STORING_TOO_MUCH, "y + (top + i) * N + left", "y[left]"), "`x + n`"),
+    ],
+    ids=["comma", "pragma", "fmin", "old_name", "scalar", "address"],
+)
+def test_the_chapters_new_syntax_gets_advice(source, advice):
+    assert advice in str(check("vector_kernel", source))
 
 
 @needs_device

@@ -210,14 +210,14 @@ class _Diagnosis:
         if symptom is not None and symptom.lines:
             title = KERNEL_FAULTS[symptom.id][0]
             text = f"As a result, {title[0].lower()}{title[1:]}."
-            yield Finding(text, code=self.listing.quote(*symptom.lines))
+            yield Finding(text, code=self.listing.quote_with_calls(*symptom.lines))
 
     def _hazard(self, hazard: Hazard) -> Finding:
         title, says, _ = KERNEL_FAULTS[hazard.id]
         finding = Finding("", given=self._given(hazard.attempt))
         if hazard.id == "entries_unwritten":
             finding = self._comparison([a is hazard.attempt for a in self.finished].index(True))
-        text, code = f"{says} {hazard.detail}".strip(), self.listing.quote(*hazard.lines)
+        text, code = f"{says} {hazard.detail}".strip(), self.listing.quote_with_calls(*hazard.lines)
         return replace(finding, title=title, text=text, code=code)
 
     def _comparison(self, i: int) -> Finding:

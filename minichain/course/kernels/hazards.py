@@ -22,6 +22,10 @@ SYMPTOMS = {
     "entries_unwritten",
 }
 """What a wrong index leads to. If a catalogued mistake fits the numbers, it is the cause."""
+UNSET_LOCAL = (
+    "The line below is only where it shows. Does an `if` skip a store to local memory? A place "
+    "that will be read needs a value, such as 0, even when there is nothing to load."
+)
 
 
 @dataclass
@@ -58,7 +62,9 @@ def _reported(
     for report in of_kind("race"):
         yield _race(listing, attempt, report, _is_right(exercise, attempt))
     if not listing.unset_accumulator():
-        yield from (Hazard("uninitialised", attempt, "", r.lines) for r in of_kind("uninitialised"))
+        detail = UNSET_LOCAL if listing.uses_local_memory() else ""
+        for report in of_kind("uninitialised"):
+            yield Hazard("uninitialised", attempt, detail, report.lines)
 
 
 def _is_right(exercise: KernelExercise, attempt: Attempt) -> bool:
@@ -138,10 +144,13 @@ def _access(attempt: Attempt, report: Report) -> str:
     dimensions = len(attempt.recording.launches[-1].global_size)
     ids = [_id(item[:dimensions]) for item in sorted(report.items)]
     (number, index), buffers = report.place, attempt.recording.buffers
-    place = f"index {index} of an array in {report.space} memory"
+    span = (
+        f"indices {index} to {index + report.width - 1}" if report.width > 1 else f"index {index}"
+    )
+    place = f"{span} of an array in {report.space} memory"
     if report.space == "global" and 0 <= number - attempt.first_buffer < len(buffers):
         buffer = buffers[number - attempt.first_buffer]
-        place = f"index {index} of {buffer.name}"
+        place = f"{span} of {buffer.name}"
         place += "" if report.kind == "race" else f", which has {_entries(buffer.size)}"
     if report.kind == "race":
         who = f"work-items {' and '.join(ids)}" if len(ids) == 2 else "two work-items"

@@ -17,6 +17,11 @@ COMPILER_ERROR = re.compile(
     r"^(?=.*\berror\b).*?:(\d+):(\d+)(?: <Spelling[^>]*>)?: (?:(?:fatal )?error: )?(.*)$", re.M
 )
 KEYWORDS = "In OpenCL C, `half`, `kernel`, `local`, `global` and `private` cannot be names."
+PRAGMA = "`#pragma unroll` has a line to itself, with no `;`, just above a loop."
+NO_SUCH_ARRAY = (
+    "No array has this name. Look at the kernel's arguments, or declare one, as in `float u[4];`."
+)
+FUNCTION_HEAD = re.compile(r"^(?:\w+[ *]+)+(?!(?:if|for|while)\b)(\w+)\s*\([^()]*\)\s*\{", re.M)
 COMPILER_ADVICE = {
     "expected ';'": "Every statement ends with `;`.",
     "undeclared identifier": "C must be told each new name's type, as in `int i` or `float sum`.",
@@ -24,7 +29,7 @@ COMPILER_ADVICE = {
     "cannot combine with previous": KEYWORDS,
     "is ambiguous": (
         "Give the arguments one type. `0.0f` is a `float`, but `0` is an `int`, and `0.0` is a "
-        "64-bit `double`."
+        "64-bit `double`. For two `int`s, use `min` and `max`, with no `f`."
     ),
     "expected '(' after": "The condition goes in round brackets, and no colon follows it.",
     "should not return a value": "A kernel returns nothing. Store the value in the result.",
@@ -35,8 +40,12 @@ COMPILER_ADVICE = {
     "read-only variable": "A `const` buffer is an input. Write to the result's.",
     "preprocessing directive": "A comment starts with `//` in C.",
     "variable length array": "An array's length must be known when the kernel is compiled.",
+    "to follow '#pragma": PRAGMA,
+    "take the address with &": "`x[n]` is a number. Its address, which is wanted here, is `x + n`.",
+    "(vector of": "Check the types. A `float16` is 16 floats, and does not fit in one `float`.",
 }
 PYTHON_SYNTAX = {
+    r"#\s*pragma": PRAGMA,
     r"\S\s*#": "A comment starts with `//` in C.",
     r"\bfor\b[^;]*\bin\b(?!\s*[\[+,])|\bfor\s*\([^;]*,[^;]*,[^;]*\)\s*(\{|\w|$)": (
         "A loop has three parts, with `;` between them: `for (int k = 0; k < n; k++)`."
@@ -45,6 +54,10 @@ PYTHON_SYNTAX = {
     r"\b(np|math)\.": "A kernel cannot call Python. C has its own functions, such as `fmax`.",
     r"\b(int|float)\s+\w+\s*,\s*\w+\s*=[^,;]*,\s*\w+\s*\(": (
         "C has no tuples. Give each name its own `=`, as in `int a = 1, b = 2;`."
+    ),
+    r"\w\[[^][(),]+,[^][()]+\]": (
+        "C has no `a[i, j]`. An array declared with two lengths takes `a[i][j]`, and a buffer "
+        "takes one index."
     ),
 }
 """Looked for in the line that does not compile, as the compiler's words do not tell these apart."""
@@ -80,6 +93,16 @@ class Listing:
             if 0 < n <= len(self.lines)
         )
 
+    def quote_with_calls(self, *numbers: int) -> str:
+        """A fault in a helper function mostly comes from its arguments, so show its calls too."""
+        heads, calls = list(FUNCTION_HEAD.finditer(self.code)), []
+        for n in numbers:
+            for head in [h for h in heads if self.line_at(h.start()) <= n][-1:]:
+                found = re.compile(rf"\b{head[1]}\s*\(").finditer(self.code, head.end())
+                calls += [self.line_at(call.start()) for call in found]
+        called = f"\ncalled from\n{self.quote(*calls)}" if calls else ""
+        return self.quote(*numbers) + called
+
     def offset(self, line: int, column: int) -> int:
         return sum(len(text) + 1 for text in self.lines[: line - 1]) + column - 1
 
@@ -100,6 +123,8 @@ class Listing:
             ),
             "",
         )
+        if "undeclared identifier" in message and re.match(r"\w+\[", code[line - 1][column - 1 :]):
+            advice = NO_SUCH_ARRAY
         # `//` hides the rest of its line, so the compiler may stumble only on the next statement.
         before = [n for n in range(1, line) if code[n - 1].strip()][-1:]
         for n in (*before, line):

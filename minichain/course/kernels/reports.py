@@ -43,6 +43,12 @@ class Report:
         return buffer, (self.address - (buffer << ADDRESS_BITS)) // 4
 
     @property
+    def width(self) -> int:
+        """How many floats a bad read or write moves at once."""
+        size = re.search(r"of size (\d+)", self.text)
+        return int(size[1]) // 4 if size else 1
+
+    @property
     def lines(self) -> list[int]:
         return [access.line for access in self.accesses]
 

@@ -105,6 +105,22 @@ TILES = KernelExercise(
             [_summing(lambda K: np.tile(np.arange(min(K, TILE)), round_up(K, TILE) // TILE))],
         ),
         Mistake(
+            "tiles_overlap",
+            "The tiles move on by only one term",
+            "Each pass uses `TILE` terms, so most of them are added again by the next.",
+            "Where should the second pass start, if the first has used terms 0 to `TILE - 1`?",
+            _summing(lambda K: np.hstack([np.arange(K)[s : s + TILE] for s in range(K)])),
+        ),
+        Mistake(
+            "own_place_only",
+            "A work-item multiplies only the two numbers that it loaded",
+            "Place [i, j] is where it fills the tiles. Its entry of `y` needs a whole row of one "
+            "and a whole column of the other, most of which its neighbours loaded.",
+            "Step 2 is a loop of `TILE` passes. Which index of each tile does it move?",
+            _reading("ij", "ij"),
+            [lambda a, b: TILE * _reading("ij", "ij")(a, b)],
+        ),
+        Mistake(
             "tile_transposed",
             "A tile is read as if it were transposed",
             "Its two indices stand one way round where it is filled, and the other way where it "

@@ -158,7 +158,8 @@ BEST_TIME = Exercise(
         Mistake(
             "one_run_counts",
             "Only one run counts",
-            "You return the time of the first or the last run, though another was quicker.",
+            "You return the time of the first or the last run, though another was quicker. That "
+            "also happens if every run is timed from one start, since the first then ends soonest.",
             "Each pass of the loop needs a start of its own, and its time has to be kept.",
             _timer(summary=lambda times: times[0]),
             [_timer(summary=lambda times: times[-1])],
