@@ -85,6 +85,19 @@ def paths_with(count=lambda x: x.shape[-1], power=2, axis=-1):
     return paths
 
 
+def paths_ending(gx):
+    def paths(g, x_hat, sigma):
+        gmean, gvar, _ = paths_folded(g, x_hat, sigma)
+        return gmean, gvar, gx(g, x_hat, sigma, gmean, gvar, g.shape[-1])
+
+    return paths
+
+
+def paths_without_keepdims(g, x_hat, sigma):
+    gmean, gvar = -g.sum(-1) / sigma, -(g * x_hat).sum(-1) / (2 * sigma**2)
+    return gmean, gvar, g / sigma + (gmean + 2 * gvar * x_hat * sigma) / g.shape[-1]
+
+
 def paths_folded(g, x_hat, sigma):
     D, along = g.shape[-1], np.einsum("...c,...c", g, x_hat)[..., None]
     total = g @ np.ones((D, 1))
@@ -115,6 +128,22 @@ def norm_by_batch_normalization(x, gamma, beta, *, eps=1e-5):
         return inner((g * gamma).T)[0].T.reshape(x.shape), (g * x_hat.T).sum(0), g.sum(0)
 
     return x_hat.T.reshape(x.shape) * gamma + beta, backward
+
+
+def norm_without_root(x, gamma, beta, *, eps=1e-5):
+    x_hat = (x - x.mean(-1, keepdims=True)) / (x.var(-1, keepdims=True) + eps)
+    return gamma * x_hat + beta, norm_with()(x, gamma, beta, eps=eps)[1]
+
+
+def attention_by_columns(q, k, v, *, causal=False):
+    return added_mask(q, k, causal=causal).mT @ v, attention_with()(q, k, v, causal=causal)[1]
+
+
+def heads_swapping(m, n):
+    return heads_with(
+        lambda x, batch, T, H, d: x.reshape(*batch, T, H, d).swapaxes(m, n),
+        lambda gy: gy.swapaxes(m, n),
+    )
 
 
 def root(q):
@@ -161,6 +190,13 @@ def weights_from(product, axis=-1):
 
 unscaled = weights_from(lambda q, k: q @ k.mT)
 
+ENDINGS = {
+    "variance_slope_from_x_hat": lambda g, xh, s, gm, gv, D: g / s + gm / D + gv * 2 * xh / D,
+    "mean_path_sign": lambda g, xh, s, gm, gv, D: g / s - gm / D + gv * 2 * s * xh / D,
+    "direct_path_unscaled": lambda g, xh, s, gm, gv, D: g + gm / D + gv * 2 * s * xh / D,
+    "mean_counted_twice": lambda g, xh, s, gm, gv, D: (g - g / D) / s + (gm + gv * 2 * s * xh) / D,
+}
+
 SLIPS = [
     *(("attention_weights", name, weights_with(hide)) for name, hide in HIDING),
     ("attention_weights", "scale_missing", unscaled),
@@ -192,10 +228,41 @@ SLIPS = [
         heads_with(lambda x, batch, T, H, d: x.reshape(*batch, H, T, d), lambda gy: gy),
     ),
     ("split_heads", "heads_joined_by_reshape", heads_with(cut_and_move, lambda gy: gy)),
+    ("attention_gp_gv", "gp_gv_swapped", lambda gy, p, v: (p.mT @ gy, gy @ v.mT)),
+    (
+        "attention_gs",
+        "row_average_divided_twice",
+        lambda gp, p: p * (gp - np.mean(p * gp, -1)[..., None]),
+    ),
+    (
+        "attention_gs",
+        "row_average_outside_bracket",
+        lambda gp, p: p * gp - np.sum(p * gp, -1)[..., None],
+    ),
+    ("attention_gq_gk", "gk_from_k", lambda gs, q, k: (gs @ k / root(q), gs.mT @ k / root(q))),
+    (
+        "attention_gq_gk",
+        "backward_scale_from_steps",
+        lambda gs, q, k: (gs @ k / q.shape[1] ** 0.5, gs.mT @ q / q.shape[1] ** 0.5),
+    ),
+    ("attention", "values_mixed_by_columns", attention_by_columns),
+    ("split_heads", "heads_axes_from_left", heads_swapping(1, 2)),
+    ("split_heads", "heads_axes_from_left", heads_swapping(0, 1)),
+    (
+        "split_heads",
+        "heads_and_d_exchanged",
+        heads_with(lambda x, batch, T, H, d: cut_and_move(x, batch, T, d, H)),
+    ),
+    *(("layernorm_gx", name, paths_ending(gx)) for name, gx in ENDINGS.items()),
+    ("layernorm_gx", "row_sums_lose_axis", paths_without_keepdims),
+    ("layernorm_gx", "gvar_times_variance", paths_with(power=-2)),
+    ("layernorm_gx", "divides_by_rows", paths_with(count=lambda x: x.shape[1])),
     ("layernorm_gx", "divides_by_rows", paths_with(count=len)),
     ("layernorm_gx", "gvar_wrong_power", paths_with(power=3)),
     ("layer_normalization", "normalised_over_batch", norm_with(axis=0)),
     ("layer_normalization", "normalised_over_time", norm_with(axis=1)),
+    ("layer_normalization", "root_missing", norm_without_root),
+    ("layer_normalization", "two_axes_always", norm_with(rows=(0, 1))),
     ("layer_normalization", "first_axis_only", norm_with(rows=0)),
     (
         "layer_normalization",

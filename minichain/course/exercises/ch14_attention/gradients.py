@@ -74,6 +74,13 @@ GP_GV = Exercise(
             "Which of gy and p has the index j?",
             lambda gy, p, v: (gy @ v.mT, gy.mT @ p),
         ),
+        Mistake(
+            "gp_gv_swapped",
+            "gp and gv have changed places",
+            "Both are right, but gv comes first where gp should.",
+            "The order is `gp, gv`, both where they are returned and where they are unpacked.",
+            lambda gy, p, v: mixing_gradients(gy, p, v)[::-1],
+        ),
         _all_axes_reversed(
             "mixing_axes_reversed",
             lambda gy, p, v: (gy @ v.T, p.T @ gy),
@@ -122,6 +129,13 @@ GS = Exercise(
             variants=[lambda gp, p: p * (gp - gp.mean(axis=-1, keepdims=True))],
         ),
         Mistake(
+            "row_average_divided_twice",
+            "The weighted sum is divided by the number of keys",
+            "A row's weights add up to 1, so the sum of gp times p is an average already.",
+            "Equation (5) has a sum, and divides by nothing.",
+            lambda gp, p: p * (gp - (gp * p).mean(axis=-1, keepdims=True)),
+        ),
+        Mistake(
             "gs_summed_on_wrong_axis",
             "The sum in gs does not keep to its row",
             "A score competes only with the other scores of its own query, and those lie along "
@@ -137,6 +151,14 @@ GS = Exercise(
             "They belong to the queries.",
             "`sum` has an option that keeps the axis, with length 1.",
             lambda gp, p: p * (gp - (gp * p).sum(axis=-1)),
+        ),
+        Mistake(
+            "row_average_outside_bracket",
+            "Only the first term is multiplied by p",
+            "You take the row's whole average from every entry. Each should lose only its own "
+            "weight's share of it.",
+            "In equation (5), where does the bracket close?",
+            lambda gp, p: p * gp - (gp * p).sum(axis=-1, keepdims=True),
         ),
         Mistake(
             "gs_without_p",
@@ -183,10 +205,11 @@ GQ_GK = Exercise(
         Mistake(
             "backward_scale_from_steps",
             "The gradient's scale comes from the wrong axis",
-            "You divide by the root of a number of steps. d is the number of features.",
+            "You divide by the root of the length of some other axis. d is the number of features.",
             "gs has no axis of length d. Which arrays do?",
             partial(product_gradients, divisor=lambda q: q.shape[-2] ** 0.5),
             variants=[
+                partial(product_gradients, divisor=lambda q: q.shape[1] ** 0.5),
                 lambda gs, q, k: product_gradients(gs, q, k, lambda _: gs.shape[-1] ** 0.5),
             ],
         ),
@@ -212,6 +235,14 @@ GQ_GK = Exercise(
             "factor.",
             "In equation (1), what multiplies an entry of q?",
             _scaled(lambda gs, q, k: (gs @ q, gs.mT @ k)),
+        ),
+        Mistake(
+            "gk_from_k",
+            "gk is built from the keys",
+            "You have kept the k of equation (6). The slope of a product against one factor is "
+            "the other factor.",
+            "In equation (1), what multiplies an entry of k?",
+            _scaled(lambda gs, q, k: (gs @ k, gs.mT @ k)),
         ),
         _all_axes_reversed("product_axes_reversed", _scaled(lambda gs, q, k: (gs @ k, gs.T @ q))),
     ),

@@ -69,6 +69,22 @@ HEADS = op_exercise(
             variants=[_with_y(lambda x, heads: _cut(x, heads).swapaxes(0, -2))],
         ),
         Mistake(
+            "heads_axes_from_left",
+            "The swap counts its axes from the left",
+            "That finds time and the heads for one number of batch axes only. Here there may be "
+            "none, or several.",
+            "Count from the right, in both passes. After the reshape, d is axis −1.",
+            _with_y(lambda x, heads: _cut(x, heads).swapaxes(1, 2)),
+            variants=[_with_y(lambda x, heads: _cut(x, heads).swapaxes(0, 1))],
+        ),
+        Mistake(
+            "heads_and_d_exchanged",
+            "The last axis is cut into (d, heads)",
+            "So you have d heads, each with `heads` features.",
+            "The shape between the two steps is (..., T, heads, d).",
+            _with_y(lambda x, heads: x.reshape(*x.shape[:-1], -1, heads).swapaxes(-2, -3)),
+        ),
+        Mistake(
             "heads_joined_by_reshape",
             "Backward reshapes without swapping back",
             "gx has the right shape, but its entries go to the wrong steps. Each must return to "

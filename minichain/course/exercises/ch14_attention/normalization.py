@@ -46,12 +46,15 @@ def three_paths(
     mean_factor: float = 1,
     var_factor: Function = lambda sigma: 1,
     shares: Function = lambda x: (1, 1),
+    direct_slope: Function = lambda sigma, D: 1 / sigma,
+    centred: Function = lambda x_hat, sigma: sigma * x_hat,
 ) -> tuple[Array, Array, Array]:
     """gmean, gvar and gx. The options are for the wrong versions."""
     D, (by_mean, by_var) = x_hat.shape[-1], shares(x_hat)
     gmean = -total(gx_hat) / sigma * mean_factor
     gvar = -total(gx_hat * x_hat) / (2 * sigma**2) * var_factor(sigma)
-    return gmean, gvar, gx_hat / sigma + by_mean * gmean / D + by_var * gvar * 2 * sigma * x_hat / D
+    through_statistics = (by_mean * gmean + by_var * gvar * 2 * centred(x_hat, sigma)) / D
+    return gmean, gvar, gx_hat * direct_slope(sigma, D) + through_statistics
 
 
 def _path_cases(rng: np.random.Generator) -> list[Case]:
@@ -108,10 +111,12 @@ AT_X = (
     Mistake(
         "divides_by_rows",
         "D is taken from the wrong axis",
-        "You divide by the length of the first axis, as in batch normalization. Here the averages "
-        "run over the features of one row.",
-        "`len(x)` is the length of the first axis.",
-        **_paths_weighted(lambda x: (x.shape[-1] / len(x),) * 2),
+        "You divide by a number of sequences or of steps. The averages run over the features of "
+        "one row, which are on the last axis however many axes there are.",
+        "`len(x)` and `x.shape[1]` count axes from the left.",
+        **_paths_weighted(
+            lambda x: (x.shape[-1] / len(x),) * 2, lambda x: (x.shape[-1] / x.shape[1],) * 2
+        ),
     ),
     Mistake(
         "variance_path_halved",
@@ -119,6 +124,37 @@ AT_X = (
         "The variance is a mean of squares, and the slope of a square has a factor of 2.",
         "That 2 cancels the ½ in gvar. Check that you have both, or neither.",
         **_paths_weighted(lambda x: (1, 0.5)),
+    ),
+    Mistake(
+        "variance_slope_from_x_hat",
+        "The variance's slope has x̂ where x − μ belongs",
+        "The variance is made from the row before it is divided by σ, so your path through it "
+        "lacks one factor of σ.",
+        "Solve the middle of equation (8) for x − μ.",
+        partial(three_paths, centred=lambda x_hat, sigma: x_hat),
+    ),
+    Mistake(
+        "mean_path_sign",
+        "The path through the mean has the wrong sign",
+        "Raising a feature raises the mean. The minus of x − μ is in gmean already.",
+        "Each row of gx should add up to 0. Do yours?",
+        **_paths_weighted(lambda x: (-1, 1)),
+    ),
+    Mistake(
+        "direct_path_unscaled",
+        "The direct path is not divided by σ",
+        "The two paths through the statistics are right. But x̂ is x − μ over σ, so its slope "
+        "against x is not 1.",
+        "Differentiate x̂ in equation (8), with μ and σ held still.",
+        partial(three_paths, direct_slope=lambda sigma, D: 1),
+    ),
+    Mistake(
+        "mean_counted_twice",
+        "The direct path lets the mean move",
+        "Your direct slope has a factor of 1 − 1/D. That 1/D is x moving the mean, which the "
+        "path through the mean has counted already.",
+        "On the direct path, μ and σ are held still.",
+        partial(three_paths, direct_slope=lambda sigma, D: (1 - 1 / D) / sigma),
     ),
 )
 
@@ -144,6 +180,14 @@ PATHS = Exercise(
             variants=[partial(three_paths, total=lambda a: a.sum(axis=0))],
         ),
         Mistake(
+            "row_sums_lose_axis",
+            "The sums have lost their last axis",
+            "You have one sum for each row, but broadcasting lines them up with the features. "
+            "Like sigma, they need the shape (..., 1).",
+            "`sum` has an option that keeps the axis, with length 1.",
+            partial(three_paths, total=lambda a: a.sum(axis=-1)),
+        ),
+        Mistake(
             "statistics_gradients_averaged",
             "gmean and gvar are averaged where they should be summed",
             "A value that the whole row uses gets the sum of the row's gradients. The 1/D belongs "
@@ -164,6 +208,13 @@ PATHS = Exercise(
             "σ³ goes with x − μ. You have x̂, which has used up one σ already.",
             "Look at the last line of the derivation.",
             partial(three_paths, var_factor=lambda sigma: 1 / sigma),
+        ),
+        Mistake(
+            "gvar_times_variance",
+            "gvar is multiplied by σ², not divided",
+            "Python reads `a / 2 * b` as `(a / 2) * b`.",
+            "All of 2σ² is under the line.",
+            partial(three_paths, var_factor=lambda sigma: sigma**4),
         ),
         Mistake(
             "gvar_half_missing",
@@ -263,6 +314,13 @@ LAYER_NORMALIZATION = op_exercise(
             _with_sigma(lambda var, eps: np.sqrt(var(ddof=1) + eps)),
         ),
         Mistake(
+            "root_missing",
+            "The row is divided by its variance",
+            "The variance is a mean of squares. It is its root, σ, that has the size of x − μ.",
+            "Look at σ in equation (8).",
+            _with_sigma(lambda var, eps: var() + eps),
+        ),
+        Mistake(
             "eps_outside_root",
             "eps is outside the square root",
             "You have √var + eps where σ = √(var + eps) belongs.",
@@ -313,6 +371,15 @@ LAYER_NORMALIZATION = op_exercise(
             "summed away.",
             "The result must be (D,), whatever `x.ndim` is.",
             _with_sums(lambda a: a.sum(axis=0)),
+            partial=True,
+        ),
+        Mistake(
+            "two_axes_always",
+            "A parameter's gradient is always summed over axes 0 and 1",
+            "That is right for (N, T, D). But x may have any number of axes, and in (N, D) axis "
+            "1 holds the features.",
+            "Work the axes out from `x.ndim`, or reshape to (−1, D) first.",
+            _with_sums(lambda a: a.sum(axis=(0, 1))),
             partial=True,
         ),
         Mistake(

@@ -20,6 +20,7 @@ from minichain.course.exercises.ch14_attention.cases import (
 
 def _attention(
     weigh: Function = attention_weights,
+    read: Function = np.matmul,
     mixing: Function = gradients.mixing_gradients,
     scores: Function = score_gradient,
     product: Function = gradients.product_gradients,
@@ -31,7 +32,7 @@ def _attention(
             gp, gv = mixing(gy, p, v)
             return *product(scores(gp, p), q, k), gv
 
-        return p @ v, backward
+        return read(p, v), backward
 
     return attention
 
@@ -55,6 +56,13 @@ ATTENTION = op_exercise(
         *_in_stage("mixing", gradients.GP_GV.mistakes),
         *_in_stage("scores", gradients.GS.mistakes),
         *_in_stage("product", gradients.GQ_GK.mistakes),
+        Mistake(
+            "values_mixed_by_columns",
+            "The values are mixed by the columns of p",
+            "Query i's weights are in row i. The transpose belongs to the backward pass.",
+            "In equation (3) the summed index, j, is last in p already.",
+            _attention(read=lambda p, v: p.mT @ v),
+        ),
         Mistake(
             "softmax_skipped_in_backward",
             "The gradient skips the softmax",

@@ -75,7 +75,7 @@ def attention_passes(mine: Function | None = None) -> Widget:
     return Widget(
         draw,
         "The arrays q, k, s, p, v and y of a small attention, each above its gradient. One entry "
-        "of gk is picked out, with the column of gs and the column of q that make it.",
+        "of gv is picked out, with the column of p and the column of gy that make it.",
         mask=Choice("causal mask", ["off", "on"], "on"),
         upstream=Choice("gy arrives at", list(UPSTREAM)),
     )
@@ -100,7 +100,7 @@ def _explain_entries(grids: dict[str, Matrix], right: dict[str, Array]) -> None:
             caption = f"{name}[{r}, {c}] = {terms} ≈ {number(value)}: {why.format(r, c)}."
             if np.isinf(value):
                 caption = f"s[{r}, {c}] is hidden: step {c} comes after step {r}."
-            with grids[name].hover(r, c, caption, first=(name, r, c) == ("gk", 0, 1)):
+            with grids[name].hover(r, c, caption, first=(name, r, c) == ("gv", 0, 1)):
                 grids[a].light(*these)
                 grids[b].light(*those)
     p, gp = right["p"], right["gp"]
