@@ -91,11 +91,17 @@ class Tensor:
         nodes = current(graph.backward_order)(self.creator) if self.creator else []
         for node in nodes:
             node.retain = retain_graph
-        for leaf, g in current(graph.backpropagate)(nodes, self.value, gy).items():
+        grads = current(graph.backpropagate)(nodes, self.value, gy)
+        taken = {id(gy)}
+        for leaf, g in grads.items():
             if isinstance(leaf, Tensor):
-                # A copy, since ops such as add hand one array to several inputs.
-                total = g if leaf.grad is None else leaf.grad + g
-                leaf.grad = as_array(total).astype(leaf.dtype)
+                total = as_array(g if leaf.grad is None else leaf.grad + g)
+                # Ops such as add hand one array, or views of it, to several inputs.
+                its_own = (
+                    type(total) is np.ndarray and total.base is None and id(total) not in taken
+                )
+                leaf.grad = total.astype(leaf.dtype, copy=not its_own)
+                taken.add(id(total))
 
     def detach(self) -> "Tensor":
         """The same numbers, cut off from their graph."""

@@ -7,14 +7,20 @@ from minichain.arrays import Array, Backward, Gradients
 from minichain.ops import checks, sequence_checks
 from minichain.ops.activations import sigmoid, tanh
 from minichain.ops.connections import linear
-from minichain.ops.shape import get_item
 from minichain.swapping import current
 
 
 @checks.by(sequence_checks.embed_id)
 def embed_id(W: Array, *, ids: Array) -> tuple[Array, Backward]:
     """Row ids[...] of W (n_ids, size), for ids of any shape."""
-    return get_item(W, index=ids)
+
+    def backward(gy: Array) -> Array:
+        # By flat position, for which np.add.at is several times as fast as by row.
+        gW, places = np.zeros_like(W, shape=W.size), ids.astype(np.intp)[..., None] * W.shape[1]
+        np.add.at(gW, (places + np.arange(W.shape[1])).ravel(), gy.ravel())
+        return gW.reshape(W.shape)
+
+    return W[ids], backward
 
 
 def _upward(xs: Array, W_upward: Array, b: Array) -> tuple[Array, Backward]:
@@ -32,9 +38,10 @@ def _upward(xs: Array, W_upward: Array, b: Array) -> tuple[Array, Backward]:
 
 
 def _lateral_gradient(gzs: Array, h0: Array, hs: Array) -> Array:
-    """The sum over t of gz[t]ᵀ h[t − 1], as one product."""
-    previous = np.concatenate([h0[None], hs[:-1]])
-    return gzs.reshape(-1, gzs.shape[2]).T @ previous.reshape(-1, hs.shape[2])
+    """The sum over t of gz[t]ᵀ h[t − 1]: one product for all the steps after the first."""
+    gW = gzs[1:].reshape(-1, gzs.shape[2]).T @ hs[:-1].reshape(-1, hs.shape[2])
+    gW += gzs[0].T @ h0
+    return gW
 
 
 @checks.by(sequence_checks.rnn)
@@ -88,7 +95,7 @@ def lstm(
     """`lstm_cell` at each step, on z = x[t] W_upwardᵀ + b + h W_lateralᵀ. Returns hs and c_last."""
     upward, upward_backward = _upward(xs, W_upward, b)
     cell = current(lstm_cell, xs)
-    h, c, hs, steps = h0, c0, np.empty_like(upward, shape=(len(xs), *h0.shape)), []
+    h, c, hs, steps = h0, c0, memory.empty_like(upward, shape=(len(xs), *h0.shape)), []
     for t in range(len(xs)):
         (h, c), step_backward = cell(upward[t] + h @ W_lateral.T, c)
         hs[t] = h
