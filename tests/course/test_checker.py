@@ -247,3 +247,13 @@ def test_a_hunt_switches_its_bug_on_only_inside_the_block():
     assert layer([[0.0]]).item() == 1
     tones = [hunt.guess(name).tone for name in ("bias_left_out", "gW_transposed", None)]
     assert tones == ["good", "bad", "open"]
+
+
+def test_several_gradients_in_the_place_of_one_are_no_array():
+    def linear(x, W, b=None):
+        def backward(gy):
+            return (gy @ W, gy.T @ x), gy.T @ x, None if b is None else gy.sum(0)
+
+        return x @ W.T + (0 if b is None else b), backward
+
+    assert "not_an_array" in check("linear", linear, strict=False).mistakes

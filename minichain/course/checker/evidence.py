@@ -30,11 +30,20 @@ ADVICE = {
     ),
     "matmul: Input operand": "In `A @ B`, A needs as many columns as B has rows.",
     "bitwise_xor": "In Python a power is `**`; `^` works on bits.",
-    "' object is not callable": "Brackets after a value call it. A product needs its `*`.",
-    "converted to Python scalars": "The `math` module takes one number; NumPy's twins take arrays.",
+    "' object is not callable": (
+        "Brackets after a value call it. A product needs its `*`; `.T` and `.shape` take none."
+    ),
+    "converted to Python scalars": (
+        "The `math` module takes one number; NumPy's twins take arrays. For `int(x)` write "
+        "`x.astype(int)`."
+    ),
     "positional argument": "Compare with the `def` line. After a `*`, arguments go by name.",
     "UnboundLocalError": "That name is assigned only in a branch that did not run, or lower down.",
-    "'NoneType'": "Something here is `None`: an absent argument, or a call with no `return`.",
+    "'NoneType'": (
+        "Something here is `None`: an absent argument, a call with no `return`, or a `.grad` that "
+        "no backward pass has reached."
+    ),
+    "does not support ufuncs": "NumPy's functions take arrays. On a Tensor, use those of `F`.",
 }
 LIBRARIES = {"minichain", "numpy", *sys.stdlib_module_names}
 

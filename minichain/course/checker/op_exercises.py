@@ -12,6 +12,7 @@ import numpy as np
 
 from minichain.arrays import Array, Backward, Function, as_tuple
 from minichain.course.checker.exercise import Case, Exercise, Fault, Mistake, Observer
+from minichain.course.checker.trial import as_numbers
 
 
 def op_exercise(
@@ -91,7 +92,7 @@ def _gradients(op: Function, backward: Backward, case: Case) -> dict[str, Any]:
     gradients = as_tuple(returned)
     if len(gradients) != len(names):
         raise Fault("gradient_count", f"Yours gave {len(gradients)}, for `{', '.join(names)}`.")
-    return {n: None if g is None else np.array(g) for n, g in zip(names, gradients, strict=True)}
+    return {n: g if g is None else as_numbers(n, g) for n, g in zip(names, gradients, strict=True)}
 
 
 def _same_gradients(op: Function, backward: Backward, case: Case, first: dict[str, Any]) -> bool:

@@ -82,7 +82,7 @@ def _values(name: str, pairs: Pairs, cases: Sequence[Case]) -> str:
         )
     if _always(pairs, lambda a, b: a.shape == b.shape):
         if _always(pairs, lambda a, _: np.allclose(a, 0, atol=1e-12)):
-            return f"Your {name} is all zeros."
+            return f"Your {name} is {'all zeros' if np.ndim(pairs[0][0]) else 0}."
         if _always(pairs, lambda a, b: _close(-a, b)):
             return f"Your {name} has the right size and the wrong sign."
         if factor := _factor(pairs, cases):

@@ -32,7 +32,7 @@ def run(exercise: Exercise, function: Function, case: Case) -> Trial:
     with only({}), record, contextlib.redirect_stdout(printed):
         try:
             for name, value in exercise.observe(function, lent):
-                trial.results[name] = _as_numbers(name, value)
+                trial.results[name] = as_numbers(name, value)
         except (Exception, SystemExit) as error:
             trial.error = error
     # Writing into an input explains whatever else went wrong after it.
@@ -65,7 +65,7 @@ def _first_changed(case: Case, lent: Case) -> str | None:
     return None
 
 
-def _as_numbers(name: str, value: Any) -> Array:
+def as_numbers(name: str, value: Any) -> Array:
     if value is None:
         raise Fault("returns_nothing", f"Here `{name}` is `None`.")
     try:
