@@ -58,7 +58,7 @@ class Bench:
 
     def scaling(self) -> Rows:
         yield ["Ten times the batch (lstm: the sequence)", "On", "Time", "Memory"]
-        for contender in ("NumPy", *self.on_device[:1]):
+        for contender in ("PyTorch", "NumPy", *self.on_device[:1]):
             for workload in TRAINING:
                 one, ten = race([Entry(contender, workload, (n,)) for n in (1, 10)], self.rounds)
                 ratios = ten.best / one.best, ten.memory / one.memory

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from minichain.arrays import Array, Function, as_array, as_tuple, to_device
+from minichain.arrays import Array, Function, as_array, as_tuple, device_of, to_device
 from minichain.optim.schedules import LinearSchedule, StepSchedule
 from minichain.swapping import current
 from minichain.tensor import Tensor
@@ -74,12 +74,20 @@ class Optimizer:
         for hook in self.hooks:
             hook(active)
         factor = float(self.schedule(self.t)) if self.schedule else 1.0
+        options = {t: self.options(t, factor) for t in {self.steps[p] + 1 for p in active}}
         for p in active:
             state = self.states.get(p) or [np.zeros_like(p.data) for _ in self.state_names]
-            g, *state = (to_device(as_array(a, p.dtype), p.device) for a in (p.grad, *state))
+            g, *state = [_like(p.data, array) for array in (p.grad, *state)]
             if g.shape != p.shape:
                 raise ValueError(f"step: a parameter of shape {p.shape} has a grad of {g.shape}.")
             rule, t = current(type(self).rule, p.data), self.steps[p] + 1
-            data, *state = as_tuple(rule(p.data, g, *state, **self.options(t, factor)))
-            p.data, self.states[p], self.steps[p] = as_array(data, p.dtype), state, t
+            data, *state = as_tuple(rule(p.data, g, *state, **options[t]))
+            p.data, self.states[p], self.steps[p] = _like(p.data, data), state, t
         self.t += 1
+
+
+def _like(data: Array, values: Any) -> Array:
+    """In a parameter's dtype and on its device, either of which may have changed."""
+    if type(values) is type(data) is np.ndarray and values.dtype is data.dtype:
+        return values
+    return to_device(as_array(values, data.dtype), device_of(data))

@@ -190,7 +190,7 @@ def wrong_entries(results: Mapping[str, tuple[Array, Array]]) -> None:
     """For each title, a result and the right one: which entries are right, wrong, or junk."""
     colours = {"right": FAINT.light, "wrong": WRONG.light, "junk": INK.light}
     widths = [right.shape[1] for _, right in results.values()]
-    with plots.picture(235, "Which entries of each product are right, wrong or junk.") as figure:
+    with plots.picture(255, "Which entries of each product are right, wrong or junk.") as figure:
         panels = figure.subplots(1, len(results), width_ratios=widths)
         for axes, (title, (result, right)) in zip(panels, results.items(), strict=True):
             kinds = np.where(np.isnan(result), 2, ~np.isclose(result, right, atol=1e-3))
@@ -200,4 +200,4 @@ def wrong_entries(results: Mapping[str, tuple[Array, Array]]) -> None:
             axes.set_title(title, size=11)
             axes.set_axis_off()
         key = [Patch(color=colour, label=name) for name, colour in colours.items()]
-        figure.legend(handles=key, loc="lower right", ncols=3)
+        figure.legend(handles=key, loc="outside lower right", ncols=3)
