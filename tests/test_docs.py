@@ -13,7 +13,9 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_example_runs_and_its_assertions_hold(code, tmp_path, monkeypatch):
+def test_example_runs_and_its_assertions_hold(code, tmp_path, monkeypatch, request):
+    if "opencl.device()" in code:
+        request.getfixturevalue("device_needed")
     monkeypatch.chdir(tmp_path)
     assert "assert " in code
     exec(code, {"__name__": "example"})
