@@ -79,11 +79,11 @@ def linear(
     """x may have more leading axes than N, such as (T, N, in)."""
     shape = np.shape(x)
     if len(shape) > 2 and shape[-1:] == np.shape(W)[1:]:
-        # An activation such as a softmax cares which axes it is given.
-        early = activation if getattr(activation, "formula", None) else None
         rows = apply(ops.reshape, x, shape=(-1, shape[-1]))
-        y = linear(rows, W, b, early).reshape(*shape[:-1], -1)
-        return y if activation is early else activation(y)  # type: ignore[misc]
+        if activation is None or getattr(activation, "formula", None):
+            return linear(rows, W, b, activation).reshape(*shape[:-1], -1)
+        # Any other, such as a softmax, may care which axes it is given.
+        return activation(linear(rows, W, b).reshape(*shape[:-1], -1))
     return _activated(ops.linear, activation, x, W, b)
 
 

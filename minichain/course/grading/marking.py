@@ -21,6 +21,7 @@ from minichain.course.grading.supervising import Limits, supervise
 from minichain.course.notebooks.saved import Cell, NotANotebook, chapters_in, exercises_in
 
 LARGEST_MODULE, MOST_MODULES = 2**20, 20
+VERSION = importlib.metadata.version("minichain-course")
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -52,6 +53,10 @@ def _modules_in(files: Sequence[File]) -> dict[str, bytes]:
     return dict(list(modules.items())[:MOST_MODULES])
 
 
+def _rank(mark: Mark) -> int:
+    return BEST_FIRST.index(mark.result.status)
+
+
 @dataclass
 class Marker:
     chapters: Sequence[str]
@@ -66,10 +71,11 @@ class Marker:
         notes: list[str] = []
         tried: dict[str, list[Mark]] = {}
         copies: dict[str, dict[str, str]] = defaultdict(dict)
+        modules = _modules_in(files)
         for name, cells, chapter in papers_in(files, notes):
             if chapter in self.chapters:
                 copies[chapter][repr(cells)] = name
-                paper = Paper(name, cells, chapter, self.seed, _modules_in(files))
+                paper = Paper(name, cells, chapter, self.seed, modules)
                 for exercise, result in self._results(paper):
                     tried.setdefault(exercise, []).append(Mark(exercise, name, result))
         notes += [
@@ -85,18 +91,14 @@ class Marker:
                 notes.append(f"There is no notebook of {chapter}.")
             for name in names:
                 absent = Mark(name, "", verdict(name, "todo", "not handed in."))
-                ranked = sorted(
-                    tried.get(name, []), key=lambda m: BEST_FIRST.index(m.result.status)
-                )
-                marks.append(ranked[0] if ranked else absent)
+                marks.append(min(tried.get(name, []), key=_rank, default=absent))
         if any(mark.result.status == "skipped" for mark in marks):
             notes.append("Kernels were not marked, as there is no OpenCL device here.")
         return marks, notes
 
     def _results(self, paper: Paper) -> Iterable[tuple[str, Result]]:
         names = exercises_in(paper.chapter)
-        version = importlib.metadata.version("minichain-course")
-        key = repr([paper, names, version]).encode()
+        key = repr([paper, names, VERSION]).encode()
         kept = self.store and self.store / f"{hashlib.sha256(key).hexdigest()[:32]}.jsonl"
         if kept and kept.exists():
             return zip(names, map(from_json, kept.read_bytes().splitlines()), strict=True)

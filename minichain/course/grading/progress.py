@@ -26,11 +26,11 @@ def progress(folder: Path) -> Iterator[str]:
             copies[chapter].append(File.at(path))
 
     chapters = [path.stem for path in shipped("chapters")]
-    marker = Marker(chapters)
+    marker, modules = Marker(chapters), [File.at(path) for path in folder.glob("*.py")]
     everything: list[Mark] = []
 
     def marks_of(chapter: str) -> list[Mark]:
-        marks, _ = marker.mark([*copies[chapter], *map(File.at, folder.glob("*.py"))])
+        marks, _ = marker.mark([*copies[chapter], *modules])
         return [mark for mark in marks if exercises.chapter_of(mark.exercise) == chapter]
 
     with closing(marker.in_parallel(marks_of, chapters)) as marked:
