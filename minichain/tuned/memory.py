@@ -1,8 +1,7 @@
-"""Large arrays whose memory is used again.
+"""Keeping memory from one step for the next.
 
 Between steps the C library hands freed memory back to the system, and the next step pays to have
-each page of it mapped and cleared again: a fifth of a small CNN's time. So the primitives that make
-the largest arrays take them from here.
+each page of it mapped and cleared again: a third of a small transformer's time.
 """
 
 import math
@@ -19,6 +18,10 @@ SMALLEST, LARGEST = 2**20, 2**25
 """In bytes. Smaller blocks are kept by the C library anyway, and larger would hoard too much."""
 
 _idle: deque[bytearray] = deque(maxlen=8)
+
+# glibc keeps twice the largest block that it has seen freed, if that is under 32 MB: see mallopt(3).
+# This one is never touched, so it takes no memory. A step that needs more still has the pool below.
+np.empty(LARGEST - SMALLEST, np.uint8)
 
 
 def empty_like(x: Array, dtype: Any = None, shape: Shape | None = None) -> Array:
