@@ -58,6 +58,7 @@ class Owner(Protocol):
     name: str
     is_gpu: bool
     compute_units: int
+    lanes: int
 
     def empty(
         self, shape: Shape | int, dtype: DTypeLike = ..., order: Shape | None = ...

@@ -21,12 +21,14 @@ def span_on(device: Owner) -> int:
 
 def fold(x: DeviceArray, kind: int = SUM) -> DeviceArray:
     """Reduce (outer, n, inner) to (outer, inner)."""
-    x, span = x.dense(), span_on(x.device)
+    x, span, (outer, _, inner) = x.dense(), span_on(x.device), x.shape
+    lanes = 1 if x.device.is_gpu or inner == 1 else x.device.lanes
+    columns = parts_of(inner, lanes) * lanes  # the last vector need not be full
     while True:
-        outer, n, inner = x.shape
+        n = x.shape[1]
         parts = max(parts_of(n, span), 1)
         y = x.device.empty((outer, parts, inner))
-        launch_teams("fold", outer * parts, inner, x, y, n, parts, span, kind)
+        launch_teams("fold", outer * parts, columns, x, y, n, inner, parts, span, kind)
         if parts == 1:
             return y.reshape(outer, inner)
         x = y

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections import ChainMap, defaultdict
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +14,7 @@ from minichain.arrays import device_of
 from minichain.opencl.array import DeviceArray
 from minichain.opencl.kernel import as_argument
 from minichain.opencl.launching import launch_teams
-from minichain.opencl.rewriting import with_pooling_fused, with_weights_packed_once
+from minichain.opencl.rewriting import shared_buffers, with_pooling_fused, with_weights_packed_once
 from minichain.opencl.runtime import Device
 from minichain.opencl.tape import Download, Launch, Slot, Tape, Upload, draw_seed, open_tape
 
@@ -44,7 +44,7 @@ class Recording:
         """Returns a copy, which is NaN if an id or a label was out of range."""
         loss = loss.copy()
         for ids, count, ignored in self.tape.ranges:
-            launch_teams("spoil_if_outside", 1, 1, ids, ids.size, count, ignored, loss)
+            launch_teams("spoil_if_outside", 1, None, ids, ids.size, count, ignored, loss)
         self.tape.ranges.clear()
         self.tape.commands.append(Download((self.tape.noted(loss),)))
         return loss
@@ -91,31 +91,25 @@ class Replay:
         self._kernels: list[Any] = [
             c.kernel.twin() if isinstance(c, Launch) else None for c in self.commands
         ]
+        own = {slot: size for slot, size in tape.sizes.items() if slot not in self._fresh}
+        self._sharing = shared_buffers(self.commands, own, tape.blocks.values())
         self._scratch: dict[Slot, Any] = {}
         self._changing: list[tuple[Any, int, Slot]] = []
 
     def _bind(self) -> None:
-        """Find memory for the buffers that live within the step, lent on after their last use."""
-        own = self._sizes.keys() - self._fresh
-        uses = [[a for a in c.args if isinstance(a, Slot) and a in own] for c in self.commands]
-        last = {slot: i for i, slots in enumerate(uses) for slot in slots}
-        idle: dict[int, list[Any]] = defaultdict(list)
-        scratch, changing = {}, []
-        for i, (command, kernel) in enumerate(zip(self.commands, self._kernels, strict=True)):
-            for slot in uses[i]:
-                if slot not in scratch:
-                    spare = idle[self._sizes[slot]]
-                    scratch[slot] = (
-                        spare.pop() if spare else self.device.allocate(self._sizes[slot])
-                    )
+        """Find memory for the buffers that live within the step, and set the lasting arguments."""
+        scratch: dict[Slot, Any] = {}
+        changing = []
+        for size, slots in self._sharing:
+            scratch |= dict.fromkeys(slots, self.device.allocate(size))
+        for command, kernel in zip(self.commands, self._kernels, strict=True):
             for place, arg in enumerate(command.args if kernel else ()):
-                if isinstance(arg, Slot) and arg not in own:
-                    changing.append((kernel, place, arg))
+                if not isinstance(arg, Slot):
+                    kernel.set_arg(place, as_argument(arg))
+                elif arg in scratch:
+                    kernel.set_arg(place, scratch[arg])
                 else:
-                    kernel.set_arg(place, scratch[arg] if arg in uses[i] else as_argument(arg))
-            for slot in dict.fromkeys(uses[i]):
-                if last[slot] == i:
-                    idle[self._sizes[slot]].append(scratch[slot])
+                    changing.append((kernel, place, arg))
         self._scratch, self._changing = scratch, changing
 
     def release(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -72,6 +72,8 @@ class Device:
         self.pool: Any = MemoryPool(ImmediateAllocator(self.queue))
         self.copies: Counter[str] = Counter()
         """How many arrays have gone "to_device" and "to_host"."""
+        self._uploads: deque[cl.Event] = deque(maxlen=2)
+        """Each keeps its values alive until they are copied. Dropping one waits for that."""
         self._events: list[tuple[str, Any]] | None = None
         self._programs: dict[Any, cl.Program] = {}
         self._kernels: dict[Any, Kernel] = {}
@@ -172,6 +174,10 @@ class Device:
 
     def array(self, values: ArrayLike) -> DeviceArray:
         """A copy of `values` on this device. Python's floats become float32."""
+        return self._upload(values, wait=True)
+
+    def _upload(self, values: ArrayLike, wait: bool) -> DeviceArray:
+        """With no `wait`, they are read in the queue's own time, so nobody may write into them."""
         host = np.asarray(values)
         untyped = host.dtype.kind == "f" and not hasattr(values, "dtype")
         result = self.empty(host.shape, np.float32 if untyped else host.dtype)
@@ -182,7 +188,9 @@ class Device:
             result[...] = converted.item()  # travels as a kernel's argument, with no wait
         elif host.size:
             self.copies["to_device"] += 1
-            cl.enqueue_copy(self.queue, result.buffer, converted)
+            event = cl.enqueue_copy(self.queue, result.buffer, converted, is_blocking=wait)
+            if not wait:
+                self._uploads.append(event)
             if tape := open_tape.get():
                 tape.commands.append(Upload((tape.noted(result),), converted.tobytes()))
         return result

@@ -69,6 +69,8 @@ class Tape:
         self.commands: list[Command] = []
         self.sizes: dict[Slot, int] = {}
         """The bytes of each buffer that the step makes."""
+        self.blocks: dict[int, int] = {}
+        """The bytes of each block that the pool lent for those, by its handle."""
         self.seeds: dict[Slot, np.random.Generator] = {}
         self.generators: dict[np.random.Generator, Any] = {}
         """Each with its state before the step."""
@@ -85,7 +87,7 @@ class Tape:
 
     def allocated(self, buffer: Any, size: int) -> None:
         self._slots[id(buffer)] = slot = self.new_slot()
-        self.sizes[slot] = size
+        self.sizes[slot] = self.blocks[buffer.int_ptr] = size
 
     def noted(self, value: Any) -> Any:
         """A kernel's argument, as the tape holds it."""

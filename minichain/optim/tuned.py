@@ -15,11 +15,9 @@ SMALLEST = 4096
 @tunes(rules.adam)
 def adam(p: Array, g: Array, m: Array, v: Array, **settings: Any) -> tuple[Array, Array, Array]:
     """The same arithmetic in the same order, with four new arrays in place of twelve."""
-    if (
-        np.size(p) < SMALLEST
-        or not {*map(type, (p, g, m, v, *settings.values()))} <= {np.ndarray, float, int}
-        or len({(a.shape, a.dtype) for a in (p, g, m, v)}) > 1
-    ):
+    kinds = {type(value) for value in (p, g, m, v, *settings.values())}
+    suits = kinds <= {np.ndarray, float, int} and p.size >= SMALLEST
+    if not suits or len({(a.shape, a.dtype) for a in (p, g, m, v)}) > 1:
         return rules.adam(p, g, m, v, **settings)
     t, lr, beta1, beta2, eps = (settings[name] for name in ("t", "lr", "beta1", "beta2", "eps"))
     alpha_t = lr * math.sqrt(1 - beta2**t) / (1 - beta1**t)

@@ -109,7 +109,8 @@ class Replayer:
 
     def _inputs(self, x: Array, t: Array) -> list[Any]:
         batch = (a.astype(np.float32, copy=False) if a.dtype.kind == "f" else a for a in (x, t))
-        return [*map(self._device.array, batch), *(getattr(*slot) for slot in self._slots)]
+        sent = [self._device._upload(a, wait=False) for a in batch]  # they are `fit`'s own copies
+        return sent + [getattr(*slot) for slot in self._slots]
 
     def _replayed(self, x: Array, t: Array) -> float | None:
         try:

@@ -19,8 +19,8 @@ SMALLEST, LARGEST = 2**20, 2**25
 
 _idle: deque[bytearray] = deque(maxlen=8)
 
-# glibc keeps twice the largest block that it has seen freed, if that is under 32 MB: see mallopt(3).
-# This one is never touched, so it takes no memory. A step that needs more still has the pool below.
+# glibc keeps up to twice the largest block that it has seen freed, counting none of 32 MB or more:
+# see mallopt(3). This one is never touched, so it takes no memory. Larger steps rely on the pool.
 np.empty(LARGEST - SMALLEST, np.uint8)
 
 

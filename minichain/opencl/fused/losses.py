@@ -7,7 +7,6 @@ import numpy as np
 from minichain import ops
 from minichain.arrays import Backward
 from minichain.opencl.array import DeviceArray
-from minichain.opencl.elementwise import evaluate
 from minichain.opencl.fused.registry import fuses
 from minichain.opencl.indexing import checked_ids
 from minichain.opencl.launching import launch_teams
@@ -25,10 +24,12 @@ def softmax_cross_entropy(
     ignored = -1 if ignore_label is None else int(ignore_label)
     losses, gx = device.empty((N, 2)), device.empty(x.shape)
     launch_teams("cross_entropy", N, None, x.dense(), labels, losses, gx, classes, ignored)
-    sums = column_sums(losses)
-    total, count = sums[0], sums[1]
+    sums, loss = column_sums(losses), device.empty(())
+    launch_teams("over_count", 1, None, sums, sums, sums, False, loss, 1)
 
     def backward(gy: DeviceArray) -> DeviceArray:
-        return evaluate(lambda gx, gy, count: gx * gy / np.maximum(count, 1), gx, gy, count)
+        scaled = device.empty(gx.shape)
+        launch_teams("over_count", N, None, gx, sums, gy.dense(), True, scaled, classes)
+        return scaled
 
-    return evaluate(lambda total, count: total / np.maximum(count, 1), total, count), backward
+    return loss, backward

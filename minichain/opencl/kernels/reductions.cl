@@ -83,19 +83,22 @@ float of_lanes(floats v, int kind) {
 #endif
 }
 
-// One round of a reduction: x (outer, n, columns) to y (outer, parts, columns), `span` at a time.
-kernel void fold(int rows, int columns, global const floats *x, global floats *y,
-                 int n, int parts, int span, int kind) {
+// One round of a reduction: x (outer, n, width) to y (outer, parts, width), `span` at a time.
+kernel void fold(int rows, int columns, global const float *x, global float *y,
+                 int n, int width, int parts, int span, int kind) {
     FOR_TEAMS(r, c) {
-        const int first = r % parts * span, count = min(span, n - first);
-        global const floats *part = x + (r / parts * n + first) * columns + c;
+        const int first = r % parts * span, count = min(span, n - first), left = width - c * LANES;
+        global const float *part = x + (r / parts * n + first) * width + c * LANES;
         floats total = NEUTRAL(kind);
         if (kind == SUM) {
-            FOR_SHARE(i, count) total += part[i * columns];
+            FOR_SHARE(i, count) total += LOAD(part + i * width, left, 0);
         } else {
-            FOR_SHARE(i, count) total = JOINING(total, part[i * columns], kind);
+            FOR_SHARE(i, count) {
+                const floats term = LOAD(part + i * width, left, 0);
+                total = JOINING(total, term, kind);
+            }
         }
         total = POOLED(total, kind);
-        if (leads) y[r * columns + c] = total;
+        if (leads) STORE(y + r * width + c * LANES, left, total);
     }
 }

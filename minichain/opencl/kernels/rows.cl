@@ -28,6 +28,15 @@ kernel void cross_entropy(int rows, int columns, global const float *x, global c
     }
 }
 
+// Cross-entropy's mean, or with gy its gradient. `sums` holds the losses' total, and their count.
+kernel void over_count(int rows, int columns, global const float *x, global const float *sums,
+                       global const float *gy, int has_gy, global float *y, int width) {
+    FOR_TEAMS(r, c) {
+        const float factor = has_gy ? *gy : 1.0f, count = fmax(sums[1], 1.0f);
+        FOR_RUN(k, width) PUT(y, AT(x, 0) * factor / count);
+    }
+}
+
 // y = softmax(scale * x). Row r sees its first `seen` + r % period entries, and the rest become 0.
 kernel void softmax(int rows, int columns, global const float *x, global float *y, int width,
                     float scale, int seen, int period) {
