@@ -24,7 +24,8 @@ def evaluate_each(
     recipe = Recipe(device)
     results = as_tuple(formula(*map(recipe.symbol, rows[0]), **options))
     width = len(rows[0]) + len(results)
-    source = _source(width, recipe.number_types, recipe.lines_for(results, repeat(FLOAT)))
+    room = MOST if len(rows) > MOST // 2 else MOST // 2  # an unused argument costs as much time
+    source = _source(room, width, recipe.number_types, recipe.lines_for(results, repeat(FLOAT)))
     lanes = 1 if device.is_gpu else device.lanes
     # Once a batch is learnt, squared gradients underflow, and a CPU is very slow on those.
     kernel = device.kernel(source, "update", GPU=int(device.is_gpu), LANES=lanes, FLUSH_TO_ZERO=1)
@@ -32,8 +33,9 @@ def evaluate_each(
         some = rows[start : start + MOST]
         outputs = [[device.empty(row[0].shape) for _ in results] for row in some]
         # Held until it is queued, or the pool would lend a dense copy's memory to the next.
-        arrays = [a.dense() for row, new in zip(some, outputs, strict=True) for a in (*row, *new)]
-        buffers = [a.buffer for a in arrays] + [arrays[0].buffer] * (width * (MOST - len(some)))
+        inputs = [[a.dense() for a in row] for row in some]
+        buffers = [a.buffer for old, new in zip(inputs, outputs, strict=True) for a in old + new]
+        buffers += buffers[:1] * (width * (room - len(some)))
         sizes = (*(row[0].size for row in some), *[0] * (MOST - len(some)))
         vectors = sum(parts_of(size, lanes) for size in sizes)
         kernel(*spread(device, kernel, vectors, 1), vectors, sizes, *buffers, *recipe.numbers)
@@ -41,11 +43,11 @@ def evaluate_each(
 
 
 @lru_cache(maxsize=64)
-def _source(width: int, numbers: tuple[str, ...], lines: tuple[str, ...]) -> str:
-    parameters = [f"global float *a{i}_{p}" for p in range(MOST) for i in range(width)]
+def _source(room: int, width: int, numbers: tuple[str, ...], lines: tuple[str, ...]) -> str:
+    parameters = [f"global float *a{i}_{p}" for p in range(room) for i in range(width)]
     parameters += [f"{kind} n{i}" for i, kind in enumerate(numbers)]
     choices = [
-        f"global float *a{i} = {''.join(f'p == {p} ? a{i}_{p} : ' for p in range(MOST))}0;"
+        f"global float *a{i} = {''.join(f'p == {p} ? a{i}_{p} : ' for p in range(room))}0;"
         for i in range(width)
     ]
     return Template(source_of("common", "updates")).substitute(

@@ -121,6 +121,10 @@ def cpu_source() -> str:
     return source_of("common", "activations", "matrix", "product_cpu", "lstm")
 
 
+def gpu_source() -> str:
+    return source_of("common", "activations", "matrix", "product_gpu")
+
+
 def _cpu_kernel(device: Device, name: str, shape: Shape) -> Kernel:
     sizes = {"HIGH": shape[0], "WIDE": shape[1], "ROWS": BLOCK_ROWS, "DEPTH": CPU_DEPTH}
     return device.kernel(cpu_source(), name, GPU=0, LANES=PANEL, **sizes)
@@ -181,7 +185,6 @@ def _is_aligned(offset: int, batch: Shape, outer: Shape, inner: Shape) -> bool:
 
 
 def _gpu_plan(device: Device, M: int, N: int, shape: Shape) -> tuple[Kernel, Shape, Shape]:
-    source = source_of("common", "activations", "matrix", "product_gpu")
     most = min(device.max_group_size, device.cl_device.max_work_item_sizes[1] ** 2)
     side, block, depth = shape
     while True:
@@ -189,7 +192,7 @@ def _gpu_plan(device: Device, M: int, N: int, shape: Shape) -> tuple[Kernel, Sha
         local_bytes = 4 * 4 * depth * (tile + 4)
         if side == 1 or (side * side <= most and local_bytes <= device.local_memory):
             sizes = {"SIDE": side, "BLOCK": block, "DEPTH": depth}
-            kernel = device.kernel(source, "product", GPU=1, LANES=1, **sizes)
+            kernel = device.kernel(gpu_source(), "product", GPU=1, LANES=1, **sizes)
             # A kernel that needs many registers may be allowed less than the device's limit.
             if side * side <= kernel.max_group_size:
                 return kernel, (parts_of(M, tile) * side, parts_of(N, tile) * side), (side, side)

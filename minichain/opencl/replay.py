@@ -14,7 +14,7 @@ from minichain.arrays import device_of
 from minichain.opencl.array import DeviceArray
 from minichain.opencl.kernel import as_argument
 from minichain.opencl.launching import launch_teams
-from minichain.opencl.rewriting import shared_buffers, with_pooling_fused, with_weights_packed_once
+from minichain.opencl.rewriting import shared_buffers, with_passes_fused, with_weights_packed_once
 from minichain.opencl.runtime import Device
 from minichain.opencl.tape import Download, Launch, Slot, Tape, Upload, draw_seed, open_tape
 
@@ -87,7 +87,7 @@ class Replay:
         self._layouts, self._outputs = recording.layouts, recording.outputs
         self._sizes, self._seeds = tape.sizes, tape.seeds
         self._fresh = [*{slot: 0 for slot, *_ in self._outputs if slot in tape.sizes}]
-        self.commands = with_weights_packed_once(tape, with_pooling_fused(tape, kept=self._fresh))
+        self.commands = with_weights_packed_once(tape, with_passes_fused(tape, kept=self._fresh))
         self._kernels: list[Any] = [
             c.kernel.twin() if isinstance(c, Launch) else None for c in self.commands
         ]

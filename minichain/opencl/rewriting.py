@@ -2,14 +2,21 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+from minichain.opencl.activation import IDENTITY
 from minichain.opencl.launching import own_source, parts_of
-from minichain.opencl.products import cpu_source
+from minichain.opencl.products import cpu_source, gpu_source
 from minichain.opencl.tape import Command, Launch, Slot, Tape
 
+Users = Callable[[list[str], Any], list[Launch]]
+Replacements = dict[int, Command | None]
+"""By a command's id. None drops it."""
+
 # The kernels that use each of the arrays which then need never exist.
+MULTIPLIED = ["product", "activate_all"]
 NORMALIZED = ["batch_normalize", "activate_all"]
 ACTIVATED = ["activate_all", "max_pool", "activation_backward"]
 WINNERS = ["max_pool", "max_pool_backward"]
@@ -53,7 +60,7 @@ def with_weights_packed_once(tape: Tape, commands: Iterable[Command]) -> list[Co
     for command in commands:
         if isinstance(command, Launch):
             *source, panels = command.args
-            is_pack = command.kernel.name == "pack" and command.kernel.source == cpu_source()
+            is_pack = _name(command) == "pack"
             is_input = is_pack and isinstance(source[2], Slot) and source[2] not in tape.sizes
             if is_input and first.setdefault(tuple(source), panels) != panels:
                 same[panels] = first[tuple(source)]
@@ -64,11 +71,9 @@ def with_weights_packed_once(tape: Tape, commands: Iterable[Command]) -> list[Co
     return kept
 
 
-def with_pooling_fused(tape: Tape, kept: Collection[Slot]) -> list[Command]:
-    """Batch normalization, an activation and max pooling as one pass.
+def with_passes_fused(tape: Tape, kept: Collection[Slot]) -> list[Command]:
+    """Neighbouring passes as one, where nothing else reads what lies between them.
 
-    Every activation here rises with its input, so the same pixel wins before it as after it. Only
-    the winners need be activated, and only they have a share in the sums for ggamma and gbeta.
     `kept` are the buffers that outlive the step.
     """
     users: dict[Any, list[Any]] = defaultdict(list)
@@ -81,28 +86,52 @@ def with_pooling_fused(tape: Tape, kept: Collection[Slot]) -> list[Command]:
             raise LookupError
         return users[slot]
 
-    replaced: dict[int, Command | None] = {}
-    for pool in tape.commands:
-        if isinstance(pool, Launch) and _name(pool) == "max_pool":
-            try:
-                activate, _, slope = only_used_by(ACTIVATED, pool.args[2])
-                normalize, _ = only_used_by(NORMALIZED, activate.args[2])
-                _, spread = only_used_by(WINNERS, pool.args[4])
-                only_used_by(G_ACTIVATED, spread.args[3])
-                _, sums, gx = only_used_by(G_NORMALIZED, slope.args[4])
-            except LookupError:
-                continue
-            new = _fused(tape, normalize, activate, pool, spread, sums, gx)
-            fits = all(max(each.group or ()) <= each.kernel.max_group_size for each in new)
-            if fits and normalize.args[:2] == spread.args[:2]:  # the same table of pixels
-                replaced |= dict.fromkeys(map(id, (normalize, activate, slope)))
-                replaced |= dict(zip(map(id, (pool, spread, sums, gx)), new, strict=True))
+    replaced: Replacements = {}
+    for command in tape.commands:
+        if isinstance(command, Launch) and (rule := RULES.get(_name(command))):
+            with suppress(LookupError):
+                replaced |= rule(tape, command, only_used_by)
     return [each for command in tape.commands if (each := replaced.get(id(command), command))]
 
 
 def _name(command: Command) -> str:
-    is_own = isinstance(command, Launch) and command.kernel.source == own_source()
+    """A user's kernel has none, whatever it is called."""
+    sources = own_source(), cpu_source(), gpu_source()
+    is_own = isinstance(command, Launch) and command.kernel.source in sources
     return command.kernel.name if is_own else ""  # type: ignore[union-attr]
+
+
+def _activated_product(tape: Tape, activate: Launch, only_used_by: Users) -> Replacements:
+    """A product can apply an activation before it stores its result."""
+    _, _, z, y, *activation = activate.args
+    product, _ = only_used_by(MULTIPLIED, z)
+    if product.args[-2:] != IDENTITY.arguments or tape.sizes[z] != tape.sizes[y]:
+        return {}
+    args = (y if arg == z else arg for arg in product.args[:-2])
+    return {id(product): product._replace(args=(*args, *activation)), id(activate): None}
+
+
+def _pooled_normalization(tape: Tape, pool: Launch, only_used_by: Users) -> Replacements:
+    """Batch normalization, an activation and max pooling.
+
+    Every activation here rises with its input, so the same pixel wins before it as after it. Only
+    the winners need be activated, and only they have a share in the sums for ggamma and gbeta.
+    """
+    activate, _, slope = only_used_by(ACTIVATED, pool.args[2])
+    normalize, _ = only_used_by(NORMALIZED, activate.args[2])
+    _, spread = only_used_by(WINNERS, pool.args[4])
+    only_used_by(G_ACTIVATED, spread.args[3])
+    _, sums, gx = only_used_by(G_NORMALIZED, slope.args[4])
+    new = _fused(tape, normalize, activate, pool, spread, sums, gx)
+    fits = all(max(each.group or ()) <= each.kernel.max_group_size for each in new)
+    if not fits or normalize.args[:2] != spread.args[:2]:  # the same table of pixels
+        return {}
+    dropped: Replacements = dict.fromkeys(map(id, (normalize, activate, slope)))
+    return dropped | dict(zip(map(id, (pool, spread, sums, gx)), new, strict=True))
+
+
+RULES = {"activate_all": _activated_product, "max_pool": _pooled_normalization}
+"""By the kernel from which each looks around."""
 
 
 def _fused(

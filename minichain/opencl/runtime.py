@@ -5,7 +5,7 @@ import warnings
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -138,16 +138,13 @@ class Device:
         self, shape: Shape | int, dtype: DTypeLike = np.float32, order: Shape | None = None
     ) -> DeviceArray:
         """`order` lists the axes from slowest to fastest in memory."""
-        lengths, held = tuple(map(int, as_tuple(shape))), _held_as(np.dtype(dtype))
-        if min(lengths, default=0) < 0:
-            raise ValueError(f"An array cannot have the shape {lengths}.")
-        size = max(math.prod(lengths), 1) * held.itemsize
+        lengths = tuple(map(int, as_tuple(shape)))
+        held, size, strides = _dense(lengths, np.dtype(dtype), order)
         if size > (limit := min(self.max_allocation, MOST_ENTRIES * held.itemsize)):
             raise MemoryError(
                 f"An array of shape {lengths} takes {size / 2**20:,.0f} MB, and one on {self.name} "
                 f"can take {limit / 2**20:,.0f} MB at most. Use a smaller batch."
             )
-        strides = layout.dense_strides(lengths, order)
         return DeviceArray(self, self.allocate(size), held, lengths, strides)
 
     def allocate(self, size: int) -> Any:
@@ -223,6 +220,16 @@ class Device:
                 return cl.Program(self.context, with_workarounds(source)).build(options)
         except cl.RuntimeError as error:
             raise CompileError(str(error)) from None
+
+
+@lru_cache(maxsize=1024)
+def _dense(lengths: Shape, dtype: np.dtype[Any], order: Shape | None) -> tuple[Any, int, Shape]:
+    """A new array's dtype, bytes and strides."""
+    held = _held_as(dtype)
+    if min(lengths, default=0) < 0:
+        raise ValueError(f"An array cannot have the shape {lengths}.")
+    size = max(math.prod(lengths), 1) * held.itemsize
+    return held, size, layout.dense_strides(lengths, order)
 
 
 def _held_as(dtype: np.dtype[Any]) -> np.dtype[Any]:
