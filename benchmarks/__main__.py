@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchmarks.race import Entry, race
+from benchmarks.race import Entry, Timing, race
 
 TRAINING = ("mlp", "cnn", "lstm", "transformer")
 PRODUCTS = ((1024, 1024, 1024), (1000, 777, 513))
@@ -34,15 +34,16 @@ class Bench:
             for workload in (*TRAINING, "tiny"):
                 runners = contenders[:3] if workload == "tiny" else contenders
                 timings = race([Entry(c, workload, threads=threads) for c in runners], self.rounds)
-                cells = [f"{1e3 * t.best:.3g} ({t.best / timings[0].best:.2f})" for t in timings]
-                yield [workload, str(threads), *cells, *[""] * (len(contenders) - len(runners))]
+                yield [workload, str(threads), *_shares(timings, len(contenders))]
 
     def bare(self) -> Rows:
-        yield ["NumPy's lstm, in ms", "Threads", "Its bare products", "The step"]
+        """What no step in NumPy can do without, and in brackets its share of PyTorch's step."""
+        yield ["NumPy, in ms", "Threads", "PyTorch", "The step", "Its products", "Those and Adam"]
         for threads in self.threads:
-            entries = [Entry("NumPy", work, threads=threads) for work in ("products", "lstm")]
-            bare, whole = (timing.best for timing in race(entries, self.rounds))
-            yield ["", str(threads), f"{1e3 * bare:.3g}", f"{1e3 * whole:.3g} ({whole / bare:.2f})"]
+            for work, *parts in (("mlp", "mlp_products", "mlp_floor"), ("lstm", "lstm_products")):
+                entries = [Entry("NumPy", each, threads=threads) for each in (work, *parts)]
+                timings = race([Entry("PyTorch", work, threads=threads), *entries], self.rounds)
+                yield [work, str(threads), *_shares(timings, 4)]
 
     def products(self) -> Rows:
         """GFLOP/s, and in brackets the share of NumPy's BLAS."""
@@ -79,6 +80,11 @@ class Bench:
             for state in ("cold", "cached") if self.on_device else ():
                 (timing,) = race([Entry("OpenCL", "cnn")], 0, **caches)
                 yield [state, f"{timing.first_step:.2f}"]
+
+
+def _shares(timings: list[Timing], columns: int) -> list[str]:
+    cells = [f"{1e3 * t.best:.3g} ({t.best / timings[0].best:.2f})" for t in timings]
+    return cells + [""] * (columns - len(cells))
 
 
 def _says(code: str) -> str:

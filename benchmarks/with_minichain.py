@@ -28,18 +28,23 @@ class Fitting:
         self.optimizer = optim.Adam(model.parameters(), lr=1e-3)
 
     def __call__(self, epochs: int = 1) -> list[float]:
-        """The seconds from the end of each update to the end of the next."""
+        """A step's seconds, in each epoch but the first, whose steps may be recordings.
+
+        `fit` queues a step while the last one runs, and a wait in between would slow it. So a
+        device is waited for only at the end of an epoch, whose steps count at their mean.
+        """
         stamps, update = [], partial(optim.Adam._update, self.optimizer)
+        together = 1 if self.device == "cpu" else BATCHES
 
         def stamped(*args: Any) -> None:  # a hook or a schedule would change how the step is run
             update(*args)
-            if self.device != "cpu":
+            if self.device != "cpu" and self.optimizer.t % together == 0:
                 self.device.finish()
             stamps.append(time.perf_counter())
 
         vars(self.optimizer)["_update"] = stamped
-        mc.fit(self.model, self.optimizer, self.train, epochs=epochs, **self.options)
-        return np.diff(stamps).tolist()
+        self.history = mc.fit(self.model, self.optimizer, self.train, epochs=epochs, **self.options)
+        return (np.diff(stamps[BATCHES - 1 :: together]) / together).tolist()
 
 
 def mlp(device: Any, scale: int) -> Step:
@@ -124,13 +129,40 @@ def indexing(device: Any, scale: int) -> Step:
     return step
 
 
-def products(device: Any, scale: int) -> Step:
-    """The lstm's matrix products, and nothing else."""
-    sizes = [(2048, 64, 1024), (2048, 256, 65)]
-    sizes += [(M, N, K) for M, K, N in sizes] + [(N, M, K) for M, K, N in sizes]
-    sizes += [(1024, 2048, 256), *[(32, 256, 1024), (32, 1024, 256)] * 64]
+def _products(sizes: list[tuple[int, int, int]]) -> Step:
     arrays = {(M, K, N): (np.ones((M, K), "f4"), np.ones((K, N), "f4")) for M, K, N in sizes}
     return lambda: [np.matmul(*arrays[size]).shape for size in sizes]
+
+
+def _with_gradients(sizes: list[tuple[int, int, int]]) -> list[tuple[int, int, int]]:
+    return [each for M, K, N in sizes for each in ((M, K, N), (M, N, K), (N, M, K))]
+
+
+def lstm_products(device: Any, scale: int) -> Step:
+    """Its matrix products, and nothing else."""
+    sizes = _with_gradients([(2048, 64, 1024), (2048, 256, 65)])
+    return _products([*sizes, (1024, 2048, 256), *[(32, 256, 1024), (32, 1024, 256)] * 64])
+
+
+def mlp_products(device: Any, scale: int) -> Step:
+    sizes = _with_gradients([(128, 256, 256), (128, 256, 10)])
+    return _products([(128, 784, 256), *sizes, (256, 128, 784)])
+
+
+def mlp_floor(device: Any, scale: int) -> Step:
+    """Its products, and Adam's twelve passes at their cheapest: in place, on one flat array."""
+    products = mlp_products(device, scale)
+    p, g, m, v, scratch = np.ones((5, 256 * (785 + 257) + 2570), np.float32)
+
+    def step() -> None:
+        products()
+        np.add(np.multiply(m, 0.9, m), np.multiply(g, 0.1, scratch), m)
+        np.multiply(np.square(g, scratch), 0.001, scratch)
+        np.add(np.multiply(v, 0.999, v), scratch, v)
+        np.divide(m, np.add(np.sqrt(v, scratch), 1e-8, scratch), scratch)
+        np.subtract(p, np.multiply(scratch, 0.001, scratch), p)
+
+    return step
 
 
 def decoding(device: Any, scale: int) -> Step:

@@ -46,9 +46,9 @@ def peak_megabytes() -> float:
 
 def timed_round(step: Callable[[], object]) -> list[float]:
     times: list[float] = []
-    if hasattr(step, "optimizer"):  # it is `fit`, whose first steps are recorded
+    if hasattr(step, "optimizer"):  # it is `fit`, which times its own steps
         while sum(times) < ROUND_SECONDS:
-            times += step(len(times) // 2 + 2)[2:]  # type: ignore[call-arg, index]
+            times += step(len(times) // 4 + 3)  # type: ignore[call-arg, arg-type]
     while len(times) < 2 or sum(times) < ROUND_SECONDS:
         start = time.perf_counter()
         step()

@@ -9,8 +9,14 @@ from benchmarks.race import Entry, race
 @pytest.mark.parametrize("workload", ["mlp", "cnn", "lstm"])
 def test_each_step_trains(workload):
     step = getattr(with_minichain, workload)("cpu", 1)
-    losses = [step() for _ in range(5)]
-    assert min(losses[1:]) < losses[0]
+    assert len(step(2)) == with_minichain.BATCHES
+    assert min(step.history.loss[1:]) < step.history.loss[0]
+
+
+def test_a_device_is_timed_by_whole_epochs_that_are_replayed(device):
+    step = with_minichain.mlp(device, 1)
+    assert len(step(3)) == 2
+    assert step.history.replayed >= 2 * with_minichain.BATCHES
 
 
 def test_a_race_reports_on_each_entry():

@@ -111,6 +111,13 @@ def test_writing_in_place(device):
     assert_same(change(device.array(numbers(4, 5))), change(numbers(4, 5)))
 
 
+@pytest.mark.parametrize("width", [2, 7, 16, 17])
+def test_columns_are_folded_whether_or_not_they_fill_a_vector(device, width):
+    x = numbers(2, 130, width) - 5
+    for reduce in (np.sum, np.max, np.min):
+        assert_same(reduce(device.array(x), axis=1), reduce(x, axis=1))
+
+
 def test_a_long_sum_is_folded_in_rounds_and_nan_survives_a_maximum(device):
     x = device.array(np.full(20_001, 0.1, np.float32))
     assert x.sum().item() == pytest.approx(2000.1, rel=2e-6)

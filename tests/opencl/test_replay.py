@@ -2,6 +2,7 @@
 
 import gc
 import warnings
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import minichain as mc
 from minichain import functions as F
 from minichain import nn, ops, optim
 from minichain.opencl.replay import Replay
+from minichain.opencl.rewriting import shared_buffers
+from minichain.opencl.tape import Launch, Slot
 from minichain.seeding import generator
 
 RNG = np.random.default_rng(0)
@@ -297,6 +300,53 @@ def test_pooling_is_fused_and_the_update_is_one_launch(device):
     assert not {"batch_normalize", "activate_all", "max_pool", "max_pool_backward"} & {*names}
 
 
+class Between(nn.Module):
+    """An activation after a product, joined to it in some way."""
+
+    def __init__(self, join, own=None):
+        self.first, self.last = nn.Convolution2D(2, 4, 3, activation=own), nn.Linear(64, 3)
+        self.join = join
+
+    def forward(self, x):
+        return self.last(self.join(self.first(x)).reshape(-1, 64))
+
+
+@pytest.mark.parametrize(
+    ("join", "own", "left"),
+    [
+        (F.relu, None, 0),
+        (lambda z: F.leaky_relu(z, 0.3), None, 0),
+        (F.tanh, nn.Sigmoid(), 1),
+        (lambda z: F.relu(z) + z, None, 1),
+        (lambda z: F.concat([F.tanh(z[:1])] * len(z), axis=0), None, 1),
+    ],
+    ids=["relu", "with a slope", "after another", "read twice", "on a part"],
+)
+def test_an_activation_joins_its_product_only_if_nothing_else_needs_that(device, join, own, left):
+    def run():
+        return Run(device, lambda: Between(join, own))
+
+    assert assert_alike(lambda replay: run().fit(replay=replay)) == 8
+    names = launched_in_the_last_step(device, run(), train=(IMAGES[:20], LABELS[:20]), replay=True)
+    assert names.count("activate_all") == left
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 9), max_size=3), max_size=12),
+    st.lists(st.integers(1, 9), min_size=10, max_size=10),
+    st.lists(st.integers(1, 9), max_size=5),
+)
+def test_slots_that_share_a_buffer_fit_it_and_never_meet(uses, sizes, pooled):
+    commands = [Launch(None, (1,), None, tuple(map(Slot, numbers))) for numbers in uses]
+    buffers = shared_buffers(commands, {Slot(i): size for i, size in enumerate(sizes)}, pooled)
+    placed = [slot.number for _, slots in buffers for slot in slots]
+    assert sorted(placed) == sorted({number for numbers in uses for number in numbers})
+    for size, slots in buffers:
+        assert all(sizes[slot.number] <= size for slot in slots)
+        times = [[i for i, numbers in enumerate(uses) if slot.number in numbers] for slot in slots]
+        assert all(earlier[-1] < later[0] for earlier, later in pairwise(sorted(times)))
+
+
 def test_a_weight_that_a_loop_uses_is_packed_once(device):
     class Loop(nn.Module):
         def __init__(self, turns):
@@ -324,5 +374,5 @@ def test_a_replay_takes_no_more_memory_and_leaves_none_taken(device):
             Run(device, lambda: cnn(channels=16)).fit(replay=replay, test=(IMAGES, LABELS))
         held.append(device.memory_held - before)
         assert device.pool.active_bytes == before
-    assert held[1] <= 1.05 * held[0]
+    assert held[1] <= 1.02 * held[0]
     assert not any(isinstance(thing, Replay) for thing in gc.get_objects())
