@@ -306,6 +306,8 @@ class Between(nn.Module):
     def __init__(self, join, own=None):
         self.first, self.last = nn.Convolution2D(2, 4, 3, activation=own), nn.Linear(64, 3)
         self.join = join
+        for p in self.first.parameters():  # a backward pass would read what `own` has made
+            p.requires_grad = own is None
 
     def forward(self, x):
         return self.last(self.join(self.first(x)).reshape(-1, 64))
