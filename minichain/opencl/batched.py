@@ -26,7 +26,7 @@ def evaluate_each(
     width = len(rows[0]) + len(results)
     room = MOST if len(rows) > MOST // 2 else MOST // 2  # an unused argument costs as much time
     source = _source(room, width, recipe.number_types, recipe.lines_for(results, repeat(FLOAT)))
-    lanes = 1 if device.is_gpu else device.lanes
+    lanes = device.lanes
     # Once a batch is learnt, squared gradients underflow, and a CPU is very slow on those.
     kernel = device.kernel(source, "update", GPU=int(device.is_gpu), LANES=lanes, FLUSH_TO_ZERO=1)
     for start in range(0, len(rows), MOST):

@@ -136,7 +136,7 @@ class Recipe:
         ]
         types = tuple(C_TYPES[a.dtype] for a in arrays)
         is_gpu, source = self.device.is_gpu, _source(types, self.number_types, lines)
-        lanes = 1 if is_gpu or self._is_bitwise or set(types) != {"float"} else self.device.lanes
+        lanes = 1 if self._is_bitwise or set(types) != {"float"} else self.device.lanes
         kernel = self.device.kernel(source, "elementwise", GPU=int(is_gpu), LANES=lanes)
         count = math.prod(shape)
         sizes = spread(self.device, kernel, count, 1)

@@ -49,7 +49,7 @@ def launch_teams(name: str, rows: int, columns: int | None, *args: Any) -> None:
 
 def _launch(plan: Any, name: str, rows: int, columns: int, args: Any, vectors: bool) -> None:
     device: Device = next(device_of(a) for a in args if isinstance(a, DeviceArray))
-    lanes = 1 if device.is_gpu or (vectors and columns % device.lanes) else device.lanes
+    lanes = 1 if vectors and columns % device.lanes else device.lanes
     kernel = device.kernel(own_source(), name, GPU=int(device.is_gpu), LANES=lanes)
     if vectors:
         columns //= lanes

@@ -22,7 +22,7 @@ def span_on(device: Owner) -> int:
 def fold(x: DeviceArray, kind: int = SUM) -> DeviceArray:
     """Reduce (outer, n, inner) to (outer, inner)."""
     x, span, (outer, _, inner) = x.dense(), span_on(x.device), x.shape
-    lanes = 1 if x.device.is_gpu or inner == 1 else x.device.lanes
+    lanes = 1 if inner == 1 else x.device.lanes
     columns = parts_of(inner, lanes) * lanes  # the last vector need not be full
     while True:
         n = x.shape[1]

@@ -14,8 +14,9 @@ from minichain.arrays import device_of
 from minichain.opencl.array import DeviceArray
 from minichain.opencl.kernel import as_argument
 from minichain.opencl.launching import launch_teams
-from minichain.opencl.rewriting import shared_buffers, with_passes_fused, with_weights_packed_once
+from minichain.opencl.rewriting import with_passes_fused, with_weights_packed_once
 from minichain.opencl.runtime import Device
+from minichain.opencl.sharing import shared_buffers
 from minichain.opencl.tape import Download, Launch, Slot, Tape, Upload, draw_seed, open_tape
 
 

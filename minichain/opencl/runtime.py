@@ -62,8 +62,8 @@ class Device:
         self.local_memory = cl_device.local_mem_size
         self.max_allocation = cl_device.max_mem_alloc_size
         self.compute_units = cl_device.max_compute_units
-        self.lanes = 16 if cl_device.native_vector_width_float >= 16 else 8
-        """The floats in a vector, for the kernels that are shaped for a CPU."""
+        self.lanes = 1 if self.is_gpu else 16 if cl_device.native_vector_width_float >= 16 else 8
+        """The floats that a work-item takes at once, where a kernel allows."""
         self.shapes: dict[str, Shape] = {}
         """What it has chosen for each kind of product. See `tuning`."""
         self.context = cl.Context([cl_device])

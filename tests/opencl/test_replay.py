@@ -13,7 +13,7 @@ import minichain as mc
 from minichain import functions as F
 from minichain import nn, ops, optim
 from minichain.opencl.replay import Replay
-from minichain.opencl.rewriting import shared_buffers
+from minichain.opencl.sharing import shared_buffers
 from minichain.opencl.tape import Launch, Slot
 from minichain.seeding import generator
 

@@ -24,6 +24,7 @@ def softmax_cross_entropy(
     ignored = -1 if ignore_label is None else int(ignore_label)
     losses, gx = device.empty((N, 2)), device.empty(x.shape)
     launch_teams("cross_entropy", N, None, x.dense(), labels, losses, gx, classes, ignored)
+    # Not by `evaluate`, which would compile a program for each of the two passes.
     sums, loss = column_sums(losses), device.empty(())
     launch_teams("over_count", 1, None, sums, sums, sums, False, loss, 1)
 
